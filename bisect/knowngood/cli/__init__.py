@@ -1,0 +1,1 @@
+"""Arguments, display, and the one place where errors become messages."""

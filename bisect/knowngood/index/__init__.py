@@ -1,0 +1,1 @@
+"""Releases, and wheels read at a distance."""

@@ -1,0 +1,1 @@
+"""Side effects: uv, processes, the ledger, NVML."""

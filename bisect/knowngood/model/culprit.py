@@ -1,0 +1,35 @@
+"""A release that broke something, with the trials that prove it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from knowngood.model.outcome import Outcome
+from knowngood.model.pins import Pins
+
+
+@dataclass(frozen=True, slots=True)
+class Culprit:
+    name: str
+    last_good: Version
+    first_bad: Version
+    passes: Pins
+    """The whole environment on the good side of the boundary."""
+    fails: Pins
+    """The whole environment on the bad side."""
+    failure: Outcome
+    """What happened in `fails`."""
+    skipped: tuple[Version, ...] = ()
+    moves_with: tuple[str, ...] = ()
+    only_with: tuple[str, ...] = ()
+    vanished: Mapping[str, Version] = field(default_factory=dict)
+    """Packages that it stopped requiring. A trial showed that adding them mends the failure."""
+    cap: Version | None = None
+    """The newest release that is verified to work in place of the bad state's. None where the
+    lock didn't need to hold this package back."""
+    fixed_in: tuple[str, Version] | None = None
+    """The upgrade that is verified to mend it."""
+    presence: str = ""
+    """`added` or `removed` where the package's being there broke it, rather than a release.
+    `last_good` and `first_bad` are then both the version that came or went."""

@@ -1,0 +1,29 @@
+"""The two ways a run ends without an answer: the input's fault, or ours."""
+
+
+class KnowngoodError(Exception):
+    """An error that is shown as one message: the cause, then the next step."""
+
+    exit_status = 3
+
+    def __init__(self, cause: str, next_step: str) -> None:
+        super().__init__(cause, next_step)
+        self.cause = cause
+        self.next_step = next_step
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.next_step}"
+
+
+class BadInput(KnowngoodError):
+    """The user can mend this by changing what they asked for."""
+
+    exit_status = 2
+
+
+class UnknownPackage(BadInput):
+    """Every source answered, and none has a project of this name."""
+
+
+class Trouble(KnowngoodError):
+    """Network, disk, uv or a lost worker. It is never a verdict on a package."""

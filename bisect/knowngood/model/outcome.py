@@ -1,0 +1,66 @@
+"""What a trial or the screen found."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from knowngood.model.pins import Pins
+from knowngood.model.target import Device
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNJUDGED = "unjudged"
+    UNTESTED = "untested"
+
+
+class Evidence(StrEnum):
+    RESOLVED = "resolved"
+    STATIC = "static"
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One probe, run once in one environment."""
+
+    probe: str
+    verdict: Verdict
+    evidence: Evidence = Evidence.CPU
+    error: str = ""
+    """One line: why it failed, or why it couldn't be judged."""
+    signature: str = ""
+    """Equal for two runs that ended in the same way. Empty for a pass."""
+    output: str = field(default="", repr=False)
+    stand_ins: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    device: Device | None = None
+    owner: str | None = None
+    """The distribution that the probe says should hear of its failure."""
+    seconds: float = 0
+    timed_out: bool = False
+    node: str = ""
+    """The host that ran it, where that was not this one."""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASS
+
+
+@dataclass(frozen=True, slots=True)
+class Refutation:
+    """Why every combination that holds these pins is known not to work."""
+
+    pins: Pins
+    """The fewest pins that it rests on."""
+    evidence: Evidence
+    kind: str
+    """`conflict`, `wheel`, `module`, `name`, `symbol`, `cuda`, `gpu`, `glibc`, `trial`..."""
+    reason: str
+    """One sentence, with its details."""
+    summary: str
+    """A few words that are equal for every release refuted in the same way, so that they can be
+    grouped: `kernels don't load on torch 2.11.0`."""
+    rebuild: str | None = None
+    """The package whose source build could mend it."""

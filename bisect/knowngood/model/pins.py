@@ -1,0 +1,82 @@
+"""Pins, and the published files behind them. Package names are always normalised."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeAlias
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+Pins: TypeAlias = Mapping[str, Version]
+PinSet: TypeAlias = frozenset[tuple[str, Version]]
+
+
+def freeze(pins: Pins) -> PinSet:
+    return frozenset(pins.items())
+
+
+def spell(pins: Pins) -> str:
+    return ", ".join(f"{name} {version}" for name, version in pins.items())
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """One wheel or sdist. `url` is absolute (`file:` for a path) and holds no credentials."""
+
+    name: str
+    version: Version
+    filename: str
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    uploaded: datetime | None = None
+    direct: bool = False
+    """Asked for by its address, so no index is consulted to install it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """One version of a package, as the target sees it."""
+
+    name: str
+    version: Version
+    wheel: File | None
+    """The wheel that an installer would pick for the target, if any fits."""
+    sdist: File | None = None
+    uploaded: datetime | None = None
+    yanked: bool = False
+    unfit: str = ""
+    """Without a wheel: why, as the end of a sentence that starts with the release."""
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    """What a wheel declares. Markers are not yet evaluated."""
+
+    requires: tuple[Requirement, ...] = ()
+    urls: tuple[tuple[str, str], ...] = ()
+    """The project's links as (label, address), the home page included."""
+
+
+@dataclass(frozen=True, slots=True)
+class ListedPin:
+    """One entry of a package list that somebody saved."""
+
+    name: str
+    version: Version | None
+    """None where the entry gives only an address or a folder."""
+    location: str | None = None
+    """The address or folder of a direct, git or editable install, without credentials."""
+    editable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PackageList:
+    pins: tuple[ListedPin, ...]
+    python: str | None = None
+    """`3.12`, where the list says which Python it was made on."""
+    partial: bool = False
+    """The format shows only some of the environment, as `collect_env` does."""
+    notes: tuple[str, ...] = ()
+    """Everything that was left out or read in a way that the user might not expect."""

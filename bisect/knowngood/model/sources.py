@@ -1,0 +1,45 @@
+"""Where packages come from."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from knowngood.model.pins import Pins
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z0-9._-]+)\}")
+
+
+def placeholders(address: str) -> list[str]:
+    """The packages whose versions an address holds, as in `…/{vllm}/cu129`."""
+    return [canonicalize_name(name) for name in _PLACEHOLDER.findall(address)]
+
+
+def fill(address: str, pins: Pins) -> str:
+    return _PLACEHOLDER.sub(lambda match: pins[canonicalize_name(match[1])].public, address)
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """Sources as uv means them. Addresses may hold credentials: redact them before showing."""
+
+    default_index: str | None = None
+    """None is the client library's default."""
+    indexes: tuple[str, ...] = ()
+    """Searched in order before the default. The first that knows a package is its only index."""
+    find_links: tuple[str, ...] = ()
+    """Folders or pages, searched in addition to the indexes."""
+    overrides: tuple[Requirement, ...] = ()
+    """Each replaces whatever any package declares about its name."""
+    build: frozenset[str] = frozenset()
+    as_of: datetime | None = None
+
+    def under(self, pins: Pins) -> "Sources":
+        """With versions filled in, less the addresses that need a pin not in `pins`."""
+
+        def usable(addresses: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(fill(a, pins) for a in addresses if set(placeholders(a)) <= set(pins))
+
+        return replace(self, indexes=usable(self.indexes), find_links=usable(self.find_links))

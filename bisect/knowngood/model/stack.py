@@ -1,0 +1,57 @@
+"""A stack: the packages to choose, and the probes that say whether a choice works."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from packaging.requirements import Requirement
+
+from knowngood.model.sources import Sources
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    name: str
+    command: tuple[str, ...] = ()
+    """A user's command. Empty for a built-in probe."""
+    folder: Path = Path()
+    """Where a command runs, and what `inputs` are relative to."""
+    inputs: tuple[str, ...] | None = None
+    """Globs for the files that a command reads. None: unknown, so no verdict outlives the run."""
+    loads: tuple[str, ...] = ()
+    """Globs, relative to site-packages, for compiled modules that the probe loads."""
+    imports: tuple[str, ...] = ()
+    """Modules that the probe imports."""
+
+    script: Path | None = None
+    """A built-in probe's file."""
+    support: tuple[Path, ...] = ()
+    """The files, under the script's folder, that it imports."""
+    summary: str = ""
+    needs: tuple[str, ...] = ()
+    """Distributions that a built-in probe can't run without."""
+    gpu: Literal["no", "uses", "needs"] = "no"
+    seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    name: str
+    """As the user named it: a shipped stack's name, or a path."""
+    packages: Mapping[str, Requirement]
+    """By normalised name, most important first. Each may have extras, and a range or an address."""
+    probes: tuple[Probe, ...]
+    python: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    folder: Path = Path()
+    sources: Sources = field(default_factory=Sources)
+    cuda: str | None = None
+    driver: str | None = None
+    gpus: tuple[str, ...] = ()
+    platform: str | None = None
+    title: str = ""
+    if_held_back: str = ""
+    """Shown when newer releases of the first package were rejected."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the lock's header."""

@@ -1,0 +1,1 @@
+"""Text made from results: locks, reports, repros, the heatmap."""

@@ -1,0 +1,1 @@
+"""Static evidence. It can refute a combination, and never pass one."""

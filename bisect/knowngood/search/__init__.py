@@ -1,0 +1,1 @@
+"""Pure algorithms: they ask for a trial and are told the outcome."""
