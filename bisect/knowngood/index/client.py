@@ -1,0 +1,242 @@
+"""Releases as a target sees them, and what their wheels hold. Nothing is installed or run."""
+
+import contextlib
+import copy
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from email.parser import HeaderParser
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from knowngood.index.archives import Archives, Entry, Unreadable
+from knowngood.index.listings import Listings, local_path
+from knowngood.index.pages import Chooser, Link
+from knowngood.index.store import Store
+from knowngood.index.threads import Memo, each
+from knowngood.index.web import Web
+from knowngood.model.errors import BadInput, UnknownPackage
+from knowngood.model.pins import File, Metadata, Pins, Release
+from knowngood.model.redact import without_credentials
+from knowngood.model.sources import Sources, placeholders
+from knowngood.model.target import Target
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_RELEASES_KEPT = 60_000
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+
+
+@dataclass(frozen=True, slots=True)
+class _Project:
+    releases: tuple[Release, ...]
+    by_version: Mapping[Version, Release]
+    known: bool
+
+
+class Index:
+    """Safe to share between threads. With `stale_ok`, old pages serve when a source is down."""
+
+    def __init__(
+        self, sources: Sources, target: Target, cache: Path, *, stale_ok: bool = False
+    ) -> None:
+        self.sources, self.target = sources, target
+        self.undated: set[str] = set()
+        """The packages seen so far with files that have no upload time, which `as_of` keeps."""
+        self.store = Store(cache / "facts-1")
+        self._usable = sources.under({})
+        self._web = Web()
+        self._listings = Listings(self._web, Store(cache / "pages-1"), stale_ok=stale_ok)
+        self._archives = Archives(self._web, self.store)
+        self._chooser = Chooser(target, sources.as_of)
+        self._projects: Memo[_Project] = Memo(_RELEASES_KEPT, lambda p: len(p.releases) + 1)
+        self._flat: Memo[list[Link] | None] = Memo()
+        self._metadata: Memo[Metadata] = Memo()
+        self._direct: Memo[File] = Memo()
+        # The page of files may come from the cache, and its files still need the login.
+        for address in (sources.default_index or "", *sources.indexes, *sources.find_links):
+            if "://" in address:
+                try:
+                    self._web.admit(address)
+                except ValueError:
+                    shown = without_credentials(address)
+                    raise BadInput(f"{shown} is not an address.", "Check its spelling.") from None
+
+    def under(self, pins: Pins) -> "Index":
+        """With these versions filled into the sources' addresses. The caches are shared."""
+        if (usable := self.sources.under(pins)) == self._usable:
+            return self
+        sibling = copy.copy(self)
+        sibling._usable = usable
+        return sibling
+
+    @property
+    def fetched(self) -> int:
+        """Bytes received so far."""
+        return self._web.fetched
+
+    @property
+    def stale(self) -> bool:
+        """Whether an old page stood in for a source that was down."""
+        return self._listings.stale
+
+    @property
+    def searched(self) -> tuple[str, ...]:
+        default = self.sources.default_index or "the default index"
+        every = (*self.sources.indexes, default, *self.sources.find_links)
+        return tuple(map(without_credentials, every))
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Map in parallel, in order."""
+        return each(function, items)
+
+    def releases(self, name: str) -> tuple[Release, ...]:
+        """Ascending, with pre-releases and yanked releases."""
+        project = self._project(name)
+        if not project.known:
+            raise UnknownPackage(
+                f"There is no package named {name} in {' or '.join(self.searched)}.",
+                "Check its spelling, or add its source with --index or --find-links.",
+            )
+        return project.releases
+
+    def release(self, name: str, version: Version) -> Release | None:
+        """Exactly this version: 1.0 is not 1.0+cu128. None for an unknown package too."""
+        return self._project(name).by_version.get(version)
+
+    def file_at(self, address: str) -> File:
+        """The wheel at a URL or path. It is read whole, unless the URL ends in `#sha256=`."""
+        return self._direct.get(address, lambda: self._file_at(address))
+
+    def size(self, file: File) -> int:
+        return self._archives.size(file)
+
+    def digest(self, file: File) -> str:
+        """The file's SHA-256. It is read whole if its source doesn't say."""
+        return self._archives.digest(file)
+
+    def key(self, file: File) -> str:
+        """Names the file's content, for keeping facts about it in `store`."""
+        return self._archives.key(file)
+
+    def metadata(self, file: File) -> Metadata:
+        def recall() -> Metadata:
+            kept = self.store.get(f"{self.key(file)} metadata", lambda: self._declared(file))
+            requires = tuple(r for r in map(_requirement, kept["requires"]) if r is not None)
+            return Metadata(requires, tuple((label, url) for label, url in kept["urls"]))
+
+        return self._metadata.get(self.key(file), recall)
+
+    def members(self, file: File) -> Mapping[str, int]:
+        """Each path in a wheel, with its size once unpacked."""
+        return _Sizes(self.entries(file))
+
+    def entries(self, file: File) -> Mapping[str, Entry]:
+        return self._archives.entries(file)
+
+    def read(self, file: File, member: str) -> bytes:
+        """Raises KeyError for a member that the wheel lacks."""
+        if self.entries(file)[member].size > 1 << 20:
+            return b"".join(self.stream(file, member))
+        key = f"{self.key(file)} member {member}"
+        kept = self.store.get(key, lambda: b"".join(self.stream(file, member)).decode("latin-1"))
+        return str(kept).encode("latin-1")
+
+    def read_many(self, file: File, members: Iterable[str]) -> dict[str, bytes]:
+        """In as few requests as their places allow. Nothing is kept."""
+        return self._archives.read_many(file, members)
+
+    def stream(self, file: File, member: str) -> Iterator[bytes]:
+        return self._archives.stream(file, member)
+
+    def _project(self, name: str) -> _Project:
+        key = name, self._usable.indexes, self._usable.find_links
+        return self._projects.get(key, lambda: self._find(canonicalize_name(name)))
+
+    def _find(self, name: str) -> _Project:
+        sources = self._usable
+        indexes = (*sources.indexes, sources.default_index)
+        pages = (self._listings.project(index, name, sources.as_of) for index in indexes)
+        page = next((page for page in pages if page is not None), None)
+        flat = [link for address in sources.find_links for link in self._links_at(address)]
+        releases, undated = self._chooser.releases(name, [*flat, *(page or ())])
+        if undated:
+            self.undated.add(name)
+        by_version = {release.version: release for release in releases}
+        return _Project(releases, by_version, page is not None or bool(releases))
+
+    def _links_at(self, address: str) -> list[Link]:
+        links = self._flat.get(address, lambda: self._listings.flat(address, self.sources.as_of))
+        # An address made from a pin is allowed to be missing: not every release has one.
+        if links is None and address in self.sources.find_links and not placeholders(address):
+            raise BadInput(
+                f"There is nothing at {without_credentials(address)}.",
+                "Give --find-links a folder of wheels, or a page that links to them.",
+            )
+        return links or []
+
+    def _file_at(self, address: str) -> File:
+        location, _, fragment = address.partition("#")
+        path = local_path(location)
+        url = path.as_uri() if path else self._web.admit(location)
+        filename = unquote(url.partition("?")[0].rpartition("/")[2])
+        shown = without_credentials(location)
+        try:
+            name, version, _, tags = parse_wheel_filename(filename)
+        except (InvalidWheelFilename, InvalidVersion):
+            raise BadInput(f"{shown} is not a wheel.", "Give the address of a .whl file.") from None
+        if path and not path.is_file():
+            raise BadInput(f"There is no file {shown}.", "Check its path.")
+        if tags.isdisjoint(self.target.tags):
+            raise BadInput(
+                f"{filename} doesn't fit Python {self.target.minor_python} on "
+                f"{self.target.platform}.",
+                "Give another wheel, or change --python or --platform.",
+            )
+        stated = fragment.removeprefix("sha256=") if fragment.startswith("sha256=") else None
+        file = File(name, version, filename, url, stated, direct=True)
+        return replace(file, sha256=self.digest(file), size=self.size(file))
+
+    def _declared(self, file: File) -> dict[str, Any]:
+        member = next(filter(_METADATA.fullmatch, self.entries(file)), None)
+        if member is None:
+            raise Unreadable(file, "it has no METADATA")
+        text = b"".join(self.stream(file, member)).decode(errors="replace")
+        headers = HeaderParser().parsestr(text.partition("\n\n")[0])
+        links = [line.partition(",") for line in headers.get_all("Project-URL", [])]
+        urls = [(label.strip(), url.strip()) for label, _, url in links]
+        urls += [("Homepage", url.strip()) for url in headers.get_all("Home-page", [])]
+        return {
+            "requires": [" ".join(line.split()) for line in headers.get_all("Requires-Dist", [])],
+            "urls": [(label, url) for label, url in urls if "://" in url],
+        }
+
+
+class _Sizes(Mapping[str, int]):
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self._entries = entries
+
+    def __getitem__(self, path: str) -> int:
+        return self._entries[path].size
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+@functools.lru_cache(maxsize=8192)
+def _requirement(line: str) -> Requirement | None:
+    """Old wheels say `>=1.0.*`, which uv reads as `>=1.0`. What is beyond that is left to uv."""
+    for text in (line, re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", line)):
+        with contextlib.suppress(InvalidRequirement):
+            return Requirement(text)
+    return None

@@ -1,0 +1,101 @@
+"""What each source lists, from the network or from the copy kept on disk."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from knowngood.index.pages import Link, parse
+from knowngood.index.store import Store
+from knowngood.index.web import Page, Web, is_loopback
+from knowngood.model.errors import BadInput, Trouble
+from knowngood.model.redact import without_credentials
+
+FRESH_SECONDS = 600
+
+
+def local_path(address: str) -> Path | None:
+    """The path that an address names, unless it is on the web."""
+    if address.startswith("file:"):
+        return Path(url2pathname(urlsplit(address).path))
+    return None if "://" in address else Path(address).expanduser().absolute()
+
+
+class Listings:
+    def __init__(self, web: Web, store: Store, *, stale_ok: bool) -> None:
+        self._web, self._store, self._stale_ok = web, store, stale_ok
+        self._started = time.time()
+        self._down: dict[str, Trouble] = {}
+        self.stale = False
+
+    def project(self, index: str | None, name: str, as_of: datetime | None) -> list[Link] | None:
+        """None where the index has no such project. `index` is None for the default one."""
+        if index is None:
+            return self._remote(None, f"/{name}/", as_of)
+        if (folder := local_path(index)) is None:
+            return self._remote(self._web.admit(index).rstrip("/"), f"/{name}/", as_of)
+        if not folder.is_dir():
+            raise BadInput(f"The index {index} is not a folder.", "Check its path.")
+        page = folder / name / "index.html"
+        return _local(page) if page.is_file() else None
+
+    def flat(self, address: str, as_of: datetime | None) -> list[Link] | None:
+        """None where there is no such folder or page."""
+        if (path := local_path(address)) is None:
+            return self._remote(self._web.admit(address), "", as_of)
+        return _local(path) if path.exists() else None
+
+    def _remote(self, source: str | None, path: str, as_of: datetime | None) -> list[Link] | None:
+        key = f"page {source or 'default'}{path}"
+        kept = self._store.read(key)
+        if kept is None or not self._fresh(kept["at"], source, as_of):
+            asked = time.time()
+            try:
+                links = self._fetch(source, path, has_copy=kept is not None)
+            except Trouble:
+                if kept is None or not self._stale_ok:
+                    raise
+                self.stale = True
+            else:
+                self._store.write(key, {"at": asked, "links": links})
+                return links
+        return None if kept["links"] is None else [Link(*row) for row in kept["links"]]
+
+    def _fresh(self, fetched: float, source: str | None, as_of: datetime | None) -> bool:
+        if fetched >= self._started:
+            return True
+        if source is not None and is_loopback(source):
+            return False
+        settled = as_of is not None and fetched > as_of.timestamp()
+        return settled or time.time() - fetched < FRESH_SECONDS
+
+    def _fetch(self, source: str | None, path: str, *, has_copy: bool) -> list[Link] | None:
+        if source is None:
+            from pypi_simple import PYPI_SIMPLE_ENDPOINT  # Slow to import, and often not needed.
+
+            source = PYPI_SIMPLE_ENDPOINT.rstrip("/")
+        if source in self._down:
+            raise self._down[source]
+        try:
+            page = self._web.page(source + path, patient=not (self._stale_ok and has_copy))
+            return parse(page) if page else None
+        except Trouble as trouble:
+            if self._stale_ok:  # Whoever accepts old pages wants an answer soon.
+                self._down[source] = trouble
+            raise
+        except ValueError:
+            raise Trouble(
+                f"{without_credentials(source + path)} is not a page of a package index.",
+                "Check the address: an index's usually ends in /simple.",
+            ) from None
+
+
+def _local(path: Path) -> list[Link]:
+    try:
+        if not path.is_dir():
+            return parse(Page(path.as_uri(), path.read_bytes()))
+        files = sorted(file for file in path.iterdir() if file.is_file())
+        return [Link(file.name, "", file.as_uri(), size=file.stat().st_size) for file in files]
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Could not read {path}: {error}.", "Check the source's path.") from None

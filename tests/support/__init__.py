@@ -1,0 +1,1 @@
+"""What the tests build on: real wheels, and a real index that serves them."""
