@@ -1,0 +1,43 @@
+"""Read the shipped data about particular packages: known issues, and what their logs say."""
+
+import tomllib
+from functools import cache
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from knowngood.inputs.shipped import CONSTRAINTS
+from knowngood.model.known_issue import KnownIssue
+from knowngood.model.log import Lore
+
+
+@cache
+def read_known_issues() -> tuple[KnownIssue, ...]:
+    return tuple(_issue(name, table) for name, table in _load("known-issues.toml").items())
+
+
+@cache
+def read_lore() -> Lore:
+    return Lore(**_load("log-lore.toml"))
+
+
+def _load(name: str) -> dict[str, Any]:
+    tables: dict[str, Any] = _frozen(tomllib.loads((CONSTRAINTS / name).read_text("utf-8")))
+    return tables
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _issue(name: str, table: dict[str, Any]) -> KnownIssue:
+    for key in ("summary", "cause", "fix"):
+        table[key] = " ".join(table[key].split())
+    for key in ("pins", "unless_pins"):
+        table[key] = tuple(map(Requirement, table.get(key, ())))
+    if "gpu" in table:
+        table["gpu"] = SpecifierSet(table["gpu"])
+    return KnownIssue(name, **table)

@@ -1,0 +1,135 @@
+"""Failures that wheel contents can't show, and when each applies.
+
+An issue's conditions are each true, false or unknown. Its text, once seen, is enough unless a
+condition is false. Without its text, it applies only if it is `always` there and every condition
+is true.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from knowngood.model.log import Setting, Sighting, opening_text
+from knowngood.model.pins import Pins
+from knowngood.model.target import Target
+
+Seen = Mapping[str, Sequence[Sighting]]
+
+
+@dataclass(frozen=True, slots=True)
+class KnownIssue:
+    name: str
+    source: str
+    owner: str
+    packages: tuple[str, ...]
+    summary: str
+    """One sentence, for citations."""
+    cause: str
+    fix: str
+    confirm: str
+    requirements: tuple[str, ...] = ()
+
+    pins: tuple[Requirement, ...] = ()
+    unless_pins: tuple[Requirement, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Each variable with a pattern for its whole value."""
+    unset: tuple[str, ...] = ()
+    gpu: SpecifierSet | None = None
+    cpu: str | None = None
+    always: bool = False
+    """The fault is there whenever the conditions hold, shown or not."""
+
+    text: tuple[tuple[str, ...], ...] = ()
+    """Groups of patterns for one line. One of each group must be seen."""
+    twice: str | None = None
+    """A pattern that two processes must both have written, with equal groups."""
+    unless_text: tuple[str, ...] = ()
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        groups = (*self.text, self.unless_text, (self.twice,) if self.twice else ())
+        return tuple(pattern for group in groups for pattern in group)
+
+    def conditions(self, setting: Setting) -> bool | None:
+        """Whether all hold. None if none is false, but some are unknown."""
+        answers = [_within(setting, pin) for pin in self.pins]
+        answers += [_within(setting, pin) is not True for pin in self.unless_pins]
+        answers += [name not in setting.env for name in self.unset]
+        answers += [
+            re.fullmatch(value, setting.env[name]) is not None if name in setting.env else None
+            for name, value in self.env.items()
+        ]
+        if self.gpu is not None:
+            answers.append(any(gpu in self.gpu for gpu in setting.gpus) if setting.gpus else None)
+        if self.cpu:
+            answers.append(setting.cpu == self.cpu if setting.cpu else None)
+        if False in answers:
+            return False
+        return None if None in answers else True
+
+    def shown_by(self, seen: Seen, setting: Setting) -> tuple[str, ...]:
+        """The lines that show this issue. Empty if they don't."""
+        if self.conditions(setting) is False or any(seen.get(p) for p in self.unless_text):
+            return ()
+        found = [[s.line for p in group for s in seen.get(p, ())][:1] for group in self.text]
+        if self.twice:
+            found.append(_twins(seen.get(self.twice, ())))
+        return tuple(dict.fromkeys(line for lines in found for line in lines)) if all(found) else ()
+
+    def present_in(self, setting: Setting) -> bool:
+        return self.always and self.conditions(setting) is True
+
+    @property
+    def citation(self) -> str:
+        return f"{self.summary.removesuffix('.')} ({self.source})."
+
+
+def citations(
+    issues: Iterable[KnownIssue],
+    pins: Pins,
+    env: Mapping[str, str],
+    target: Target,
+    failure: str = "",
+) -> list[str]:
+    """One sentence, with its source, for each issue that applies. None stands in for a trial."""
+    setting = Setting(
+        versions={name: (version,) for name, version in pins.items()},
+        env=env,
+        cpu=target.platform.partition("-")[0],
+        gpus=target.gpus,
+    )
+    return [
+        issue.citation
+        for issue in issues
+        if issue.present_in(setting) or issue.shown_by(_look(issue.patterns, failure), setting)
+    ]
+
+
+def _look(patterns: Iterable[str], text: str) -> Seen:
+    return {
+        pattern: [Sighting(line) for line in text.splitlines() if re.search(pattern, line)]
+        for pattern in patterns
+        if opening_text(pattern) in text
+    }
+
+
+def _within(setting: Setting, pin: Requirement) -> bool | None:
+    versions: Sequence[Version] = setting.versions.get(canonicalize_name(pin.name), ())
+    answers = {pin.specifier.contains(version, prereleases=True) for version in versions}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _twins(sightings: Iterable[Sighting]) -> list[str]:
+    alike: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for sighting in sightings:
+        by_process = alike[sighting.groups]
+        by_process.setdefault(sighting.process, sighting.line)
+        if len(set(by_process.values())) == 2:
+            return list(dict.fromkeys(by_process.values()))
+    return []

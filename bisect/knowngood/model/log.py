@@ -1,0 +1,135 @@
+"""What was read off a log."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+_INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.+)")
+_STANDARD = re.compile(r"<.*>|.*[/\\](?:lib(?:64)?/python3\.\d+t?|Python3\d+[/\\]Lib)[/\\].*")
+_LITERAL = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)*(?![*?{])")
+
+
+def member_of(path: str) -> str | None:
+    """An installed file's name inside its wheel."""
+    match = _INSTALLED.fullmatch(path)
+    return match[1].replace("\\", "/") if match else None
+
+
+def top_module(member: str) -> str:
+    return re.split(r"[/.]", member)[0]
+
+
+def opening_text(pattern: str) -> str:
+    """The plain text that a pattern starts with. Looking for that first keeps a scan fast."""
+    match = _LITERAL.match(pattern)
+    return re.sub(r"\\(.)", r"\1", match[0]) if match else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    path: str
+    line: int
+    function: str = ""
+    source: str = ""
+
+    @property
+    def member(self) -> str | None:
+        return member_of(self.path)
+
+    @property
+    def standard(self) -> bool:
+        """In the standard library, or in code that has no file."""
+        return self.member is None and _STANDARD.fullmatch(self.path) is not None
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        where = f", in {self.function}" if self.function else ""
+        head = f'File "{self.member or self.path}", line {self.line}{where}'
+        return (head, f"  {self.source}") if self.source else (head,)
+
+
+@dataclass(frozen=True, slots=True)
+class Crash:
+    """One exception. A traceback that was cut off has frames and no kind."""
+
+    kind: str
+    message: str
+    frames: tuple[Frame, ...] = ()
+    handled: bool = False
+    """The program went on: it logged this as a warning, or caught it and met something else."""
+
+    @property
+    def error(self) -> str:
+        return f"{self.kind}: {self.message}" if self.message else self.kind
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A log record that names the module and the line that wrote it."""
+
+    module: str
+    file: str
+    line: int
+    message: str
+
+    @property
+    def member(self) -> str:
+        folder = self.module.replace(".", "/")
+        return f"{folder}/{self.file}" if self.file == "__init__.py" else f"{folder}.py"
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A line that matched a watched pattern."""
+
+    line: str
+    process: str = ""
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What is known of an environment. Whatever is missing or empty is unknown."""
+
+    versions: Mapping[str, tuple[Version, ...]] = field(default_factory=dict)
+    """Several for one package: it is one of them."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    python: Version | None = None
+    cpu: str | None = None
+    glibc: Version | None = None
+    cuda: Version | None = None
+    driver: Version | None = None
+    gpus: tuple[str, ...] = ()
+    """Compute capabilities."""
+    devices: tuple[str, ...] = ()
+    """The GPUs' names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    crashes: tuple[Crash, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    seen: Mapping[str, tuple[Sighting, ...]] = field(default_factory=dict)
+    """By pattern."""
+    setting: Setting = field(default_factory=Setting)
+    listed: bool = False
+    """The input held a list of all that was installed."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Lore:
+    """What particular packages print, and what they are called. It is data, not code."""
+
+    versions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By package: patterns whose one group is its version."""
+    env: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By variable: patterns whose one group is its value."""
+    modules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By top-level module: the distributions that hold it, where the names differ."""
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """By the start of a shared library's name: the distribution that holds it."""
+    capabilities: Mapping[str, str] = field(default_factory=dict)
+    """By a pattern for a GPU's name: its compute capability."""
