@@ -1,0 +1,114 @@
+"""The pins that a reader has found so far, under the rules that every format shares."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Set
+
+from packaging.markers import Marker
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from knowngood.inputs.requirements import named_file
+from knowngood.inputs.tables import bad_line, quote
+from knowngood.model.errors import BadInput
+from knowngood.model.pins import ListedPin, PackageList
+from knowngood.model.redact import without_credentials
+
+ELSEWHERE = "left out, as they are for another platform or Python"
+_NAMES_IN_A_NOTE = 40
+
+
+class Entries:
+    def __init__(self, origin: str, markers: Mapping[str, str] | None) -> None:
+        self.origin = origin
+        self.markers = dict(markers or {})
+        self.python: str | None = None
+        self.partial = False
+        self.pins: dict[str, ListedPin] = {}
+        self._lines: dict[str, int] = {}
+        self._remarks: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    def error(self, line: int | None, cause: str, next_step: str) -> BadInput:
+        return bad_line(self.origin, line, cause, next_step)
+
+    def remark(self, what: str, subject: str) -> None:
+        """Tell the user. Subjects with the same `what` share one note."""
+        self._remarks[what][without_credentials(subject)] = None
+
+    def has(self, name: str) -> bool:
+        return canonicalize_name(name) in self.pins
+
+    def made_on(self, python: str) -> None:
+        if found := re.match(r"[23]\.\d{1,2}\b", python):
+            self.python = self.python or found[0]
+
+    def holds(self, marker: str | None, line: int, **chosen: str | Set[str]) -> bool:
+        if not marker:
+            return True
+        try:
+            return Marker(marker).evaluate({**self.markers, "extra": "", **chosen})
+        except (ValueError, KeyError, RecursionError):
+            raise self.error(
+                line, f"the marker {quote(marker)} can't be read.", "Correct or remove it."
+            ) from None
+
+    def add(
+        self,
+        line: int,
+        name: str,
+        version: str | None,
+        location: str | None = None,
+        editable: bool = False,
+    ) -> None:
+        try:
+            name = canonicalize_name(name, validate=True)
+        except ValueError:
+            raise self.error(
+                line, f"{quote(name)} is not a package name.", "Correct or remove that line."
+            ) from None
+        named = named_file(location) if location and version is None else None
+        if version is None and not location:
+            raise self.error(line, f"{name} has no version.", f"Pin it, as in {name}==1.0.")
+        try:
+            exact = Version(version) if version is not None else None
+        except ValueError:
+            raise self.error(
+                line,
+                f"{name}'s version, {quote(version or '')}, can't be read.",
+                "Correct or remove that line.",
+            ) from None
+        if named and named[0] == name:
+            exact = named[1]
+        self._keep(
+            line, ListedPin(name, exact, location and without_credentials(location), editable)
+        )
+
+    def _keep(self, line: int, pin: ListedPin) -> None:
+        held = self.pins.setdefault(pin.name, pin)
+        first = self._lines.setdefault(pin.name, line)
+        if held.version != pin.version or (not pin.version and held.location != pin.location):
+            raise self.error(
+                line,
+                f"{pin.name} is {pin.version or pin.location} here, "
+                f"but {held.version or held.location} on line {first}.",
+                "Keep one. If the file holds two lists, save each in its own file.",
+            )
+        if pin.location:
+            self.pins[pin.name] = pin
+
+    def finish(self) -> PackageList:
+        notes = []
+        for what, found in self._remarks.items():
+            # A package of which another version was taken has not been left out.
+            subjects = [s for s in found if what != ELSEWHERE or not self.has(s)]
+            shown = ", ".join(subjects[:_NAMES_IN_A_NOTE])
+            if len(subjects) > _NAMES_IN_A_NOTE:
+                shown += f" and {len(subjects) - _NAMES_IN_A_NOTE} more"
+            if subjects:
+                notes.append(f"{self.origin}: {what}: {shown}.")
+        if not self.pins:
+            raise BadInput(
+                " ".join([f"{self.origin} holds no pins.", *notes]),
+                "Give the output of pip freeze, pip list or conda list, or a lock file.",
+            )
+        return PackageList(tuple(self.pins.values()), self.python, self.partial, tuple(notes))

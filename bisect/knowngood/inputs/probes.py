@@ -1,0 +1,77 @@
+"""The built-in probes, as `probes.toml` describes them."""
+
+import ast
+import tomllib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from knowngood.inputs import shipped
+from knowngood.inputs.tables import quote, suggest
+from knowngood.model.errors import BadInput
+from knowngood.model.stack import Probe
+
+
+def _catalogue() -> dict[str, Any]:
+    return tomllib.loads((shipped.PROBES / "probes.toml").read_text(encoding="utf-8"))
+
+
+def built_in_names() -> tuple[str, ...]:
+    return tuple(_catalogue())
+
+
+def built_in(name: str) -> Probe:
+    catalogue = _catalogue()
+    if name not in catalogue:
+        raise BadInput(f"No built-in probe is called {quote(name)}.", suggest(name, catalogue))
+    facts = catalogue[name]
+    script = shipped.PROBES / f"{name}.py"
+    return Probe(
+        name,
+        script=script,
+        support=local_imports(script),
+        summary=facts["summary"],
+        needs=tuple(facts.get("needs", ())),
+        gpu=facts.get("gpu", "no"),
+        seconds=facts.get("seconds", 0),
+    )
+
+
+def local_imports(script: Path, root: Path | None = None) -> tuple[Path, ...]:
+    """The files under `root` (the script's folder) that it imports, however deep or late."""
+    root = root or script.parent
+    seen, waiting = {script}, [script]
+    while waiting:
+        importer = waiting.pop()
+        for parts in imported(importer.read_bytes(), importer.relative_to(root).parts[:-1]):
+            for file in set(module_files(root, parts)) - seen:
+                seen.add(file)
+                waiting.append(file)
+    return tuple(sorted(seen - {script}))
+
+
+def module_files(root: Path, parts: tuple[str, ...]) -> Iterator[Path]:
+    """The files that importing a dotted name runs: each package's `__init__`, then the module."""
+    for depth in range(1, len(parts) + 1):
+        stem = root.joinpath(*parts[:depth])
+        for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+            if file.is_file():
+                yield file
+                break
+
+
+def imported(source: bytes | str, package: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The dotted names that code in `package` imports. None, if this Python can't parse it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = tuple(node.module.split(".")) if node.module else ()
+            yield from ((*base, *module, alias.name) for alias in node.names)

@@ -1,0 +1,158 @@
+"""Requirements: one as typed, a requirements file, or a pyproject.toml's dependencies."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from knowngood.inputs.tables import Table, bad_line, quote
+from knowngood.inputs.text import read_text
+from knowngood.model.errors import BadInput
+
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_LINE_OPTION = re.compile(r"\s--(?:hash|config-settings|global-option)[=\s]\s*\S+")
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[=\s]*(\S.*)")
+ADDRESS = re.compile(r"[a-z][a-z0-9+]{1,15}://|file:", re.IGNORECASE)
+
+
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Lines with their numbers, joined where one ends in a backslash."""
+    first = 0
+    held: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        if held and not line:
+            continue
+        first = first if held else number
+        # A Windows path in chatter ends in a backslash too, and must not swallow the next pin.
+        if line.endswith("\\") and not line.startswith("#") and line.count("\\") == 1:
+            held.append(line[:-1])
+            continue
+        yield first, " ".join([*held, line]).strip()
+        held = []
+    if held:
+        yield first, " ".join(held).strip()
+
+
+def bare(line: str) -> str:
+    """A requirement's line without its comment and hashes."""
+    return _LINE_OPTION.sub("", _COMMENT.sub("", line)).strip()
+
+
+def named_file(address: str) -> tuple[str, Version] | None:
+    """The name and version that a wheel's or sdist's address spells out."""
+    filename = unquote(re.split(r"[/\\]", re.split(r"[?#]", address)[0])[-1])
+    parse = parse_wheel_filename if filename.endswith(".whl") else parse_sdist_filename
+    try:
+        return parse(filename)[:2]
+    except ValueError:
+        return None
+
+
+def absolute(address: str, folder: Path) -> str:
+    """An address as it is, or a path as a `file:` address."""
+    if ADDRESS.match(address):
+        return address
+    return (folder / Path(address).expanduser()).resolve().as_uri()
+
+
+def parse_requirement(text: str, folder: Path) -> Requirement:
+    """PEP 508, or a wheel's address or path. Raises ValueError with the reason."""
+    text = text.strip()
+    wheel = re.fullmatch(r"(.+\.whl(?:[?#][^\s\[]*)?)(\[[^\]]*\])?(\s*;.*)?", text)
+    if wheel and not re.match(r"[\w.-]+\s*(\[[^\]]*\])?\s*@", text):
+        named = named_file(wheel[1])
+        if not named:
+            raise ValueError("that is not a wheel's file name")
+        text = f"{named[0]}{wheel[2] or ''} @ {absolute(wheel[1], folder)} {wheel[3] or ''}"
+    try:
+        requirement = Requirement(text.strip())
+        if requirement.url:
+            requirement.url = absolute(requirement.url, folder)
+    except (InvalidRequirement, RuntimeError) as error:
+        why = str(error).split("\n")[0]
+        raise ValueError(why[:1].lower() + why[1:]) from None
+    return requirement
+
+
+def read_requirements(path: Path | str) -> tuple[Requirement, ...]:
+    path = Path(path)
+    found = list(_from_pyproject(path) if path.suffix == ".toml" else _from_lines(path, ()))
+    if not found:
+        raise BadInput(
+            f"{path} names no requirement.", "List the packages to install, one on each line."
+        )
+    return tuple(found)
+
+
+def _from_pyproject(path: Path) -> Iterator[Requirement]:
+    project = Table.parse(read_text(path), str(path)).table("project")
+    if "dependencies" not in project.values:
+        raise project.error(
+            "dynamic",
+            "there is no `dependencies` list under [project].",
+            "Give a requirements file instead.",
+        )
+    for text in project.texts("dependencies"):
+        try:
+            yield parse_requirement(text, path.parent)
+        except ValueError as error:
+            line = next((n for n, s in enumerate(project.lines, 1) if text in s), None)
+            raise _unreadable(path, line, text, error) from None
+
+
+def _from_lines(path: Path, parents: tuple[Path, ...]) -> Iterator[Requirement]:
+    limits: list[Requirement] = []
+    found: list[Requirement] = []
+    for number, line in logical_lines(read_text(path).replace("\u00a0", " ")):
+        line = bare(line)
+        if include := _INCLUDE.fullmatch(line):
+            other = path.parent / include[2].strip("\"'")
+            if not other.is_file():
+                raise bad_line(
+                    str(path), number, f"{quote(include[2])} is not a file.", "Check the path."
+                )
+            if other.resolve() in (*parents, path.resolve()):
+                raise bad_line(str(path), number, f"{other} includes itself.", "Drop that line.")
+            into = found if include[1] in ("-r", "--requirement") else limits
+            into += _from_lines(other, (*parents, path.resolve()))
+        elif line.startswith("-") or line == ".":
+            _check_option(path, number, line)
+        elif line and not line.startswith("```"):
+            try:
+                found.append(parse_requirement(line, path.parent))
+            except ValueError as error:
+                raise _unreadable(path, number, line, error) from None
+    yield from found
+    # A constraint installs nothing, so only those on the file's own packages can be kept.
+    names = {_key(requirement) for requirement in found}
+    yield from (limit for limit in limits if _key(limit) in names)
+
+
+def _key(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)
+
+
+def _check_option(path: Path, number: int, line: str) -> None:
+    """Options that would change what is installed are refused, not passed over."""
+    if line.startswith(("--require-hashes", "--only-binary", "--prefer-binary", "--trusted-host")):
+        return
+    step = "Remove that line."
+    if line.startswith(("-i", "--index-url", "--extra-index-url", "-f", "--find-links")):
+        step = "Remove that line, and give the source with --index or --find-links."
+    elif line.startswith(("-e", "--editable", ".")):
+        step = "List that project's dependencies instead, or give its pyproject.toml to -r."
+    raise bad_line(str(path), number, f"{quote(line)} can't be followed.", step)
+
+
+def _unreadable(path: Path, line: int | None, text: str, error: ValueError) -> BadInput:
+    return bad_line(
+        str(path),
+        line,
+        f"{quote(text)} is not a requirement: {error}.",
+        "Write it as name, name>=1.0 or name==1.0.",
+    )

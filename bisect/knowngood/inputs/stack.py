@@ -1,0 +1,303 @@
+"""Stack files, and `--with`."""
+
+import os
+import re
+import shlex
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from knowngood.inputs import shipped
+from knowngood.inputs.probes import built_in
+from knowngood.inputs.requirements import ADDRESS, absolute, named_file, parse_requirement
+from knowngood.inputs.tables import Table, quote, suggest
+from knowngood.inputs.text import read_text
+from knowngood.model.errors import BadInput
+from knowngood.model.sources import Sources
+from knowngood.model.stack import Probe, Stack
+
+MAX_BYTES = 2**20
+_PACKAGE_KEY = re.compile(r"([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)\s*(?:\[([\w\s,.-]*)\])?", re.ASCII)
+
+
+def shipped_names() -> tuple[str, ...]:
+    files = sorted(shipped.CONSTRAINTS.glob("*.toml"))
+    return tuple(f.stem for f in files if isinstance(_shipped(f.stem).get("packages"), dict))
+
+
+def default_name() -> str:
+    return str(_shipped("defaults")["stack"])
+
+
+def _shipped(name: str) -> dict[str, object]:
+    return tomllib.loads((shipped.CONSTRAINTS / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def read_stack(name_or_path: str | None) -> Stack:
+    name = default_name() if name_or_path is None else name_or_path
+    if re.fullmatch(r"[\w-]{1,99}", name) and not (name_or_path and Path(name).is_file()):
+        if name not in shipped_names():
+            raise BadInput(
+                f"{name} is neither a file nor a shipped stack.", suggest(name, shipped_names())
+            )
+        path = shipped.CONSTRAINTS / f"{name}.toml"
+    else:
+        path = Path(name)
+    return parse_stack(read_text(path, MAX_BYTES), name, path.absolute().parent)
+
+
+def parse_stack(text: str, name: str, folder: Path) -> Stack:
+    top = Table.parse(text, name)
+    top.only(
+        *("python", "packages", "target", "sources", "env", "probes"),
+        *("title", "if_held_back", "notes"),
+    )
+    target = top.table("target")
+    target.only("cuda", "driver", "gpu", "platform")
+    packages = _packages(top.table("packages"), folder)
+    if not packages:
+        raise top.error(
+            "packages", "the stack has no packages.", 'List them under [packages], as name = "*".'
+        )
+    gpus = tuple(gpu.strip() for gpu in target.texts("gpu"))
+    for gpu in gpus:
+        if not re.fullmatch(r"\d+\.\d", gpu):
+            raise target.error(
+                "gpu", f"{quote(gpu)} is not a compute capability.", 'Write it as "8.9".'
+            )
+    return Stack(
+        name=name,
+        packages=packages,
+        probes=_probes(top, folder),
+        python=_number(top, "python", r"3\.\d+(\.\d+)?", "3.12"),
+        env=_variables(top.table("env")),
+        folder=folder,
+        sources=_sources(top.table("sources"), folder),
+        cuda=_number(target, "cuda", r"\d+(\.\d+){0,2}", "12.9"),
+        driver=_number(target, "driver", r"\d+(\.\d+){0,2}", "570.195.03"),
+        gpus=gpus,
+        platform=target.text("platform"),
+        title=top.text("title") or "",
+        if_held_back=top.text("if_held_back") or "",
+        notes=top.texts("notes"),
+    )
+
+
+def _number(table: Table, key: str, pattern: str, example: str) -> str | None:
+    text = table.text(key)
+    if text is not None and not re.fullmatch(pattern, text.strip(), re.ASCII):
+        raise table.error(
+            key, f"{key} is {quote(text)}, which is not a version.", f'Write it as "{example}".'
+        )
+    return text and text.strip()
+
+
+def _packages(table: Table, folder: Path) -> dict[str, Requirement]:
+    packages: dict[str, Requirement] = {}
+    for key in table.values:
+        requirement = _package(table, key, folder)
+        name = canonicalize_name(requirement.name)
+        if name in packages:
+            raise table.error(key, f"{name} is listed twice.", "Keep one entry.")
+        requirement.name = name
+        packages[name] = requirement
+    return packages
+
+
+def _package(table: Table, key: str, folder: Path) -> Requirement:
+    named = _PACKAGE_KEY.fullmatch(key.strip())
+    if not named:
+        raise table.error(key, f"{quote(key)} is not a package name.", 'Write name = ">=1.0".')
+    if named[1] == "python":
+        raise table.error(key, "python is not a package.", "Move that line above [packages].")
+    extras = [extra for extra in (named[2] or "").split(",") if extra.strip()]
+    if isinstance(table.values[key], dict):
+        details = table.table(key)
+        try:
+            details.only("version", "extras", "url", "path")
+        except BadInput as error:
+            hint = f'{error.next_step} A name with a dot in it needs quotes: "{key}.name" = "*".'
+            raise BadInput(error.cause, hint) from None
+        given = [field for field in ("version", "url", "path") if field in details.values]
+        if len(given) > 1:
+            raise table.error(key, f"{key} has both {given[0]} and {given[1]}.", "Keep one.")
+        extras += details.texts("extras")
+        wanted = (details.text(given[0]) or "").strip() if given else ""
+        is_address = given in (["url"], ["path"])
+    else:
+        wanted = (table.text(key) or "").strip()
+        is_address = bool(ADDRESS.match(wanted)) or wanted.endswith(".whl")
+    try:
+        rest = f" @ {absolute(wanted, folder)}" if is_address else _range(wanted)
+        requirement = parse_requirement(f"{named[1]}[{','.join(extras)}]{rest}", folder)
+    except (ValueError, RuntimeError):
+        raise table.error(
+            key,
+            f"{key} = {quote(wanted)} is not a version range, or its extras can't be read.",
+            'Write it as "*", "1.2.3" or ">=1.2,<2".',
+        ) from None
+    if fault := _fault(requirement):
+        raise table.error(key, *fault)
+    return requirement
+
+
+def _range(text: str) -> str:
+    if text in ("", "*"):
+        return ""
+    if re.match(r"v?\d", text):
+        return f"=={text}"
+    if text[0] not in "<>=!~":
+        raise ValueError(text)
+    return text
+
+
+def _fault(requirement: Requirement) -> tuple[str, str] | None:
+    """What is wrong with a stack's package, and the next step."""
+    name = canonicalize_name(requirement.name)
+    if requirement.marker:
+        return f"{name} has a marker, but a stack is for one target.", "Remove the marker."
+    if requirement.specifier.is_unsatisfiable():
+        return f"no version of {name} can be {requirement.specifier}.", "Widen the range."
+    named = named_file(requirement.url or "")
+    if named and named[0] != name:
+        return f"the file given for {name} holds {named[0]}.", "Check the address."
+    return None
+
+
+def _variables(table: Table) -> dict[str, str]:
+    variables = {}
+    for key, value in table.values.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
+            raise table.error(key, f"{quote(key)} is not a variable's name.", "Correct it.")
+        variables[key] = str(value).lower() if isinstance(value, int) else table.text(key) or ""
+    return variables
+
+
+def _sources(table: Table, folder: Path) -> Sources:
+    table.only("index", "find-links", "override", "build")
+
+    def addresses(key: str) -> tuple[str, ...]:
+        # Not as `file:` addresses, in which the braces of `{name}` would be escaped.
+        return tuple(
+            text if ADDRESS.match(text) else str(folder / os.path.expanduser(text))
+            for text in table.texts(key)
+        )
+
+    overrides = []
+    for text in table.texts("override"):
+        try:
+            overrides.append(parse_requirement(text, folder))
+        except ValueError as error:
+            raise table.error(
+                "override", f"{quote(text)} is not a requirement: {error}.", "Write name==1.0."
+            ) from None
+    return Sources(
+        indexes=addresses("index"),
+        find_links=addresses("find-links"),
+        overrides=tuple(overrides),
+        build=frozenset(canonicalize_name(name) for name in table.texts("build")),
+    )
+
+
+def _probes(top: Table, folder: Path) -> tuple[Probe, ...]:
+    probes: dict[str, Probe] = {}
+    for table in top.tables("probes"):
+        probe = _probe(table, folder)
+        if probes.setdefault(probe.name, probe) is not probe:
+            raise table.error("name", f"two probes are called {probe.name}.", "Rename one.")
+    return tuple(probes.values())
+
+
+def _probe(table: Table, folder: Path) -> Probe:
+    table.only("name", "command", "inputs", "loads", "imports")
+    name = table.text("name") or ""
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+        raise table.error(
+            "name" if "name" in table.values else "probes",
+            "a probe needs a name of letters, digits, `_` and `-`.",
+            'Give it one, as in name = "smoke".',
+        )
+    if "command" in table.values:
+        inputs = table.texts("inputs") if "inputs" in table.values else None
+        probe = Probe(name, _command(table), folder, inputs)
+    elif "inputs" in table.values:
+        raise table.error("inputs", f"{name} has inputs but no command.", "Add its command.")
+    else:
+        try:
+            probe = replace(built_in(name), folder=folder)
+        except BadInput as error:
+            raise table.error(
+                "name",
+                f"no built-in probe is called {name}.",
+                f"{error.next_step} A probe of your own needs a command.",
+            ) from None
+    for module in table.texts("imports"):
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise table.error(
+                "imports", f"{quote(module)} is not a module.", "Write it as package.module."
+            )
+    return replace(probe, loads=table.texts("loads"), imports=table.texts("imports"))
+
+
+def _command(table: Table) -> tuple[str, ...]:
+    command = table.texts("command")
+    if isinstance(table.values["command"], str):
+        # No shell runs it, so `a && b` would pass on the strength of `a` alone.
+        words = shlex.shlex(command[0], posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        try:
+            plain = not any(word and set(word) <= set("&|;<>") for word in words)
+            command = tuple(shlex.split(command[0])) if plain else ()
+        except ValueError:
+            command = ()
+    if not command or not command[0]:
+        raise table.error(
+            "command",
+            "this is not a program and its arguments.",
+            'Write it as ["python", "smoke.py"], or ["sh", "-c", "..."] for a shell.',
+        )
+    return command
+
+
+def narrow(stack: Stack, requirements: Sequence[str]) -> Stack:
+    """The stack under `--with`: each requirement narrows a package, or adds one last."""
+    packages = dict(stack.packages)
+    for text in requirements:
+        flag = f"--with {quote(text)}"
+        try:
+            wanted = parse_requirement(text, Path.cwd())
+        except ValueError as error:
+            raise BadInput(
+                f"{flag} is not a requirement: {error}.",
+                "Write it as name==1.0, 'name>=1.0', 'name @ URL' or a wheel's path.",
+            ) from None
+        name = wanted.name = canonicalize_name(wanted.name)
+        if fault := _fault(wanted):
+            raise BadInput(f"{flag}: {fault[0]}", fault[1])
+        if name in packages:
+            _merge(wanted, packages[name], flag)
+        packages[name] = wanted
+    return replace(stack, packages=packages)
+
+
+def _merge(wanted: Requirement, held: Requirement, flag: str) -> None:
+    """An address stands for one file, so it takes the place of a range."""
+    wanted.extras |= held.extras
+    if wanted.url:
+        return
+    if held.url:
+        named = named_file(held.url)
+        fits = not wanted.specifier or (named and wanted.specifier.contains(named[1], True))
+        wanted.url, wanted.specifier = held.url, held.specifier
+    else:
+        wanted.specifier &= held.specifier
+        fits = not wanted.specifier.is_unsatisfiable()
+    if not fits:
+        raise BadInput(
+            f"{flag} leaves no version of {held.name}: the stack asks for {quote(str(held))}.",
+            "Ask for a version in that range, or widen it in a stack file of your own.",
+        )

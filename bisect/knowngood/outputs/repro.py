@@ -1,0 +1,249 @@
+"""`repro.py`: one PEP 723 script that holds the pins, the probe's files and the command."""
+
+import ast
+import base64
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from types import MappingProxyType
+
+from knowngood.model.redact import redact
+from knowngood.model.report import PATH_WORD, carried_name
+from knowngood.model.sources import Sources, placeholders
+from knowngood.model.stack import Probe
+
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+_NO_SOURCES = Sources()
+# In code, a value such as 1 or true is far more likely the code's own than a passed one.
+_SHORTEST_SECRET = 6
+_SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:token|secret|password|passwd|key|credentials?)$")
+
+# It runs on the Python under test, which may be as old as 3.8.
+_RUNNER = """
+
+def main():
+    for name in PASSED:
+        if name not in os.environ:
+            print(f"repro.py: {name} was set when this failed, but is not now.", file=sys.stderr)
+    env = {k: v for k, v in os.environ.items() if k in PASSED or k not in LEAKS}
+    env.update(ENV, VIRTUAL_ENV=sys.prefix)
+    env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + env.get("PATH", os.defpath)
+    folder = tempfile.mkdtemp(prefix="repro-")
+    try:
+        for name, content in FILES.items():
+            data = content if isinstance(content, bytes) else content.encode()
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+            if data.startswith(b"#!"):
+                path.chmod(0o755)
+        status = subprocess.run(COMMAND, cwd=folder, env=env, timeout=TIMEOUT).returncode
+    except subprocess.TimeoutExpired:
+        print(f"repro.py: no answer after {TIMEOUT} s.", file=sys.stderr)
+        return 124
+    except OSError as error:
+        print(f"repro.py: {COMMAND[0]} can't be run: {error}", file=sys.stderr)
+        return 125
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    if status < 0:
+        print(f"repro.py: killed by {signal.Signals(-status).name}.", file=sys.stderr)
+        return 128 - status
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
+"""
+
+
+def repro_script(
+    probe: Probe,
+    files: Mapping[str, bytes],
+    requirements: Sequence[str],
+    python: str,
+    env: Mapping[str, str] = _NOTHING,
+    passed: Mapping[str, str] = _NOTHING,
+    exclude_newer: datetime | None = None,
+    sources: Sources = _NO_SOURCES,
+    overrides: Sequence[str] = (),
+    home: str = "",
+    timeout: float | None = None,
+) -> str:
+    """The script's text. Of `passed`, only the names are written.
+
+    The default index is left to the uv settings of whoever runs it. `timeout` is for a failure
+    that is a hang.
+    """
+    secrets = [value for value in passed.values() if len(value) >= _SHORTEST_SECRET]
+    settable, withheld = split_env(env, passed, home)
+
+    def clean(text: str) -> str:
+        return redact(text, secrets, home)
+
+    header = _header(
+        [public_requirement(str(r), secrets, home) for r in requirements],
+        [public_requirement(str(r), secrets, home) for r in (*sources.overrides, *overrides)],
+        python,
+        exclude_newer,
+        sources,
+        home,
+    )
+    modules = ["os", "shutil", "signal", "subprocess", "sys", "tempfile"]
+    literals = {
+        name: _literal(data) if probe.script else _literal(_cleaned(data, secrets, home))
+        for name, data in files.items()
+    }
+    if any(literal.startswith("base64") for literal in literals.values()):
+        modules.insert(0, "base64")
+    lines = [
+        "# /// script",
+        *(f"# {line}".rstrip() for line in header),
+        "# ///",
+        '"""Run this with `uv run repro.py`.',
+        "",
+        "It writes FILES to a temporary folder, runs COMMAND there with the packages above, and",
+        "exits with its status.",
+        *_caveats(sources, home),
+        '"""',
+        "",
+        *(f"import {module}" for module in modules),
+        "from pathlib import Path",
+        "",
+        f"COMMAND = {_json([clean(part) for part in portable_command(probe, files)])}",
+        f"ENV = {_json(settable)}",
+        f"PASSED = {_json(withheld)}  # Taken from your environment.",
+        'LEAKS = ["PYTHONHOME", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTEST_ADDOPTS"]  # Kept out.',
+        f"TIMEOUT = {timeout}",
+        "FILES = {}",
+        *(f"\nFILES[{_json(name)}] = {literal}" for name, literal in literals.items()),
+    ]
+    return "\n".join(lines) + "\n" + _RUNNER
+
+
+def split_env(
+    env: Mapping[str, str], passed: Mapping[str, str], home: str
+) -> tuple[dict[str, str], list[str]]:
+    """The variables that can be written down, and the names of those that the reader must set."""
+    secrets = [value for value in passed.values() if len(value) >= _SHORTEST_SECRET]
+    settable = {
+        name: value
+        for name, value in env.items()
+        if name not in passed and redact(value, secrets, home) == value
+        if not (_SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET)
+    }
+    return settable, sorted({*passed, *env} - set(settable))
+
+
+def public_requirement(text: str, secrets: Iterable[str], home: str) -> str:
+    """Without credentials. uv fills in ${HOME}, so a wheel on this machine is still found."""
+    start, scheme, path = text.partition("file://")
+    if scheme and (hidden := redact(path, secrets, home)).startswith("~"):
+        return f"{start}file://${{HOME}}{hidden[1:]}"
+    return redact(text, secrets, home)
+
+
+def portable_command(probe: Probe, files: Iterable[str]) -> list[str]:
+    """The command, with each path that was carried along spelled as it lies in the repro."""
+    if probe.script:
+        return ["python", probe.script.name]
+    names = set(files)
+
+    def moved(path: str) -> str:
+        if not path.startswith(("/", "..")):
+            return path
+        name = carried_name(path, probe.folder)
+        held = name in names or any(name == "." or n.startswith(f"{name}/") for n in names)
+        return name if held else path
+
+    command = [
+        moved(part) if moved(part) != part else PATH_WORD.sub(lambda word: moved(word[0]), part)
+        for part in probe.command
+    ]
+    if command[0] != probe.command[0] and command[0] in names:
+        command[0] = f"./{command[0]}"
+    return command
+
+
+def _header(
+    requirements: Sequence[str],
+    overrides: Sequence[str],
+    python: str,
+    exclude_newer: datetime | None,
+    sources: Sources,
+    home: str,
+) -> Iterator[str]:
+    yield f'requires-python = "=={".".join(python.split(".")[:2])}.*"'
+    yield from toml_list("dependencies", requirements)
+    settings = [] if sources.build else ["no-build = true"]
+    if exclude_newer:
+        settings.append(f'exclude-newer = "{exclude_newer.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"')
+    if overrides:
+        settings += toml_list("override-dependencies", list(dict.fromkeys(overrides)))
+    if links := _shareable(sources.find_links, home):
+        settings += toml_list("find-links", links)
+    if settings:
+        yield from ("", "[tool.uv]", *settings)
+    for index in _shareable(sources.indexes, home):
+        yield from ("", "[[tool.uv.index]]", f"url = {_json(index)}")
+
+
+def toml_list(key: str, values: Iterable[str]) -> list[str]:
+    return [f"{key} = [", *(f"    {_json(value)}," for value in values), "]"]
+
+
+def _shareable(addresses: Iterable[str], home: str) -> list[str]:
+    """A folder in somebody's home can't be written down, and uv wouldn't fill in a variable."""
+    shown = (redact(a.removeprefix("file://"), (), home) for a in addresses if not placeholders(a))
+    return [address for address in shown if not address.startswith("~")]
+
+
+def _caveats(sources: Sources, home: str) -> Iterator[str]:
+    for flag, addresses in (("--index", sources.indexes), ("--find-links", sources.find_links)):
+        if any(not placeholders(a) and not _shareable([a], home) for a in addresses):
+            yield f"\nSome packages came from a local folder: give uv a copy of it with {flag}."
+    if sources.build:
+        yield (
+            f"\n{', '.join(sorted(sources.build))} had been built from source against these pins."
+            "\nuv may take a published wheel instead, or build it in another way."
+        )
+
+
+def _json(value: object) -> str:
+    """Strings, and lists and tables of them, read the same in JSON, TOML and Python."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _cleaned(data: bytes, secrets: Sequence[str], home: str) -> bytes:
+    text = data.decode(errors="surrogateescape")
+    return redact(text, secrets, home).encode(errors="surrogateescape")
+
+
+def _literal(data: bytes) -> str:
+    """The most readable Python that gives exactly these bytes, or their text."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        rows = textwrap.wrap(base64.b64encode(data).decode(), 96)
+        return 'base64.b64decode("""\n{}\n""")'.format("\n".join(rows))
+    plain = text.replace("\n", "").replace("\t", "").isprintable()
+    # uv would take a carried script's own header for a second one of ours.
+    if plain and not re.search(r"^# ///", text, re.MULTILINE):
+        for quotes in ("'''", '"""'):
+            raw = f"r{quotes}\n{text}{quotes}"
+            if quotes not in text and _value(raw) == f"\n{text}":
+                return f"{raw}[1:]"
+    escaped = "".join(c if c in "\n\t'" else repr(c)[1:-1] for c in text)
+    escaped = re.sub(r"^#(?= ///)", r"\\x23", escaped, flags=re.MULTILINE)
+    return "'''\\\n{}'''".format(re.sub(r"'(?='|\Z)", r"\\'", escaped))
+
+
+def _value(literal: str) -> object:
+    try:
+        return ast.literal_eval(literal)
+    except SyntaxError:
+        return None
