@@ -1,0 +1,209 @@
+"""Environments between two ends: some pins moved, and as little else as their requirements allow.
+
+- A package that both ends hold stays. One that only one end holds follows whatever requires it;
+  if nothing does, it is *loose*, and its coming or going is a change of its own.
+- A companion keeps its pin, or else takes an end's, or else the release nearest in time. Left to a
+  resolver's taste it would overshoot, and bring in faults that neither end has.
+- A requirement that an end itself breaks is waived: people do run such environments.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, TypeAlias
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from resolvelib import AbstractProvider, BaseReporter, Resolver
+from resolvelib.resolvers import ResolutionError
+
+from knowngood.model.pins import Pins, Release
+from knowngood.search.world import Catalog, release_of
+
+Moves: TypeAlias = Mapping[str, Version | None]
+_Key: TypeAlias = tuple[str, str]
+"""A package, and one of its extras or ''."""
+
+_MOST_ALTERNATIVES = 40
+
+
+@dataclass(frozen=True, slots=True)
+class _Need:
+    key: _Key
+    allowed: SpecifierSet | None = None
+    exactly: Version | None = None
+
+    def allows(self, version: Version) -> bool:
+        if self.exactly is not None:
+            return version == self.exactly
+        return self.allowed is None or self.allowed.contains(version, prereleases=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    key: _Key
+    version: Version
+
+
+class Mixer:
+    def __init__(
+        self, catalog: Catalog, good: Pins, bad: Pins, asked: Iterable[Requirement] = ()
+    ) -> None:
+        """`asked` is what the user installed, where that is known. Only its extras matter."""
+        self.catalog, self._good, self._bad = catalog, good, bad
+        self._extras = [(r.name, extra) for r in asked for extra in sorted(r.extras)]
+        self._waived: set[tuple[str, str]] = set()
+        self._waived = {pair for end in (good, bad) for pair in self.unmet(end)}
+        self._shared = good.keys() & bad.keys()
+        self._loose = self._find_loose(good) | self._find_loose(bad)
+
+    def changed(self, before: Pins, after: Pins) -> list[str]:
+        """The packages that can be moved by themselves, and that differ."""
+        movable = self._shared | self._loose
+        return sorted(name for name in movable if before.get(name) != after.get(name))
+
+    def mix(self, base: Pins, moves: Moves) -> Pins | None:
+        """`base` with `moves` made (None removes). None if no companions allow that."""
+        moved = {name: v for name, v in {**base, **moves}.items() if v is not None}
+        roots = [n for n in moved if n in self._shared or n in self._loose or n in moves]
+        if not self.unmet(moved, roots):
+            return {name: moved[name] for name in sorted(self._reach(moved, roots))}
+        needs = [_Need((name, ""), exactly=moves.get(name)) for name in roots]
+        needs += [_Need(key) for key in self._extras if key[0] in roots]
+        provider = _Provider(self._needs, lambda name: self._choices(name, base, moves), base)
+        try:
+            chosen = Resolver(provider, BaseReporter()).resolve(needs, max_rounds=5000).mapping
+        except ResolutionError:
+            return None
+        return {name: chosen[name, extra].version for name, extra in sorted(chosen) if not extra}
+
+    def force(self, base: Pins, other: Pins, name: str) -> Pins:
+        """`base` with one package as `other` has it, whatever the metadata says."""
+        pins = {**other, **base, name: other[name]}
+        staying = [n for n in base if n in other or n in self._loose]
+        return {n: pins[n] for n in sorted(self._reach(pins, staying))}
+
+    def lift(self, pins: Pins, held: Iterable[str]) -> Pins:
+        """Bring each companion that a cap pulled back as near to the bad end as is allowed."""
+        for name in sorted(pins.keys() & self._bad.keys() - set(held)):
+            if pins[name] >= self._bad[name]:
+                continue
+            newer = (
+                {**pins, name: release.version}
+                for release in reversed(self.catalog.releases(name))
+                if pins[name] < release.version <= self._bad[name] and _ordinary(release)
+            )
+            pins = next((p for p in islice(newer, _MOST_ALTERNATIVES) if not self.unmet(p)), pins)
+        return pins
+
+    def unmet(self, pins: Pins, roots: Iterable[str] | None = None) -> set[tuple[str, str]]:
+        """Each (package, requirement's name) that `pins` doesn't satisfy."""
+        return {
+            (parent, need.key[0])
+            for parent, need in self._edges(pins, pins if roots is None else roots)
+            if need.key[0] not in pins or not need.allows(pins[need.key[0]])
+        }
+
+    def _needs(self, choice: _Choice) -> Iterator[_Need]:
+        name, extra = choice.key
+        if extra:
+            yield _Need((name, ""), exactly=choice.version)
+        for requirement in self.catalog.requirements(name, choice.version, extra):
+            if (name, requirement.name) not in self._waived:
+                for wanted in ("", *sorted(requirement.extras)):
+                    yield _Need((requirement.name, wanted), requirement.specifier)
+
+    def _edges(self, pins: Pins, roots: Iterable[str]) -> Iterator[tuple[str, _Need]]:
+        names = set(roots)
+        waiting = [(name, "") for name in names] + [k for k in self._extras if k[0] in names]
+        seen = set(waiting)
+        while waiting:
+            key = waiting.pop()
+            for need in self._needs(_Choice(key, pins[key[0]])):
+                yield key[0], need
+                if need.key not in seen and need.key[0] in pins:
+                    seen.add(need.key)
+                    waiting.append(need.key)
+
+    def _reach(self, pins: Pins, roots: Sequence[str]) -> set[str]:
+        return {*roots, *(need.key[0] for _, need in self._edges(pins, roots))} & pins.keys()
+
+    def _find_loose(self, end: Pins) -> set[str]:
+        required = {need.key[0] for name, need in self._edges(end, end) if name != need.key[0]}
+        loose = end.keys() - self._shared - required
+        # What is still out of reach is required only within a cycle.
+        return loose | (end.keys() - self._reach(end, [*self._shared, *loose]))
+
+    def _choices(self, name: str, base: Pins, moves: Moves) -> Iterator[Version]:
+        if name in moves:
+            yield from filter(None, [moves[name]])
+            return
+        ends = [pins[name] for pins in (base, self._bad, self._good) if name in pins]
+        yield from dict.fromkeys(ends)
+        day = max(filter(None, (self._day(n, v) for n, v in moves.items() if v)), default=None)
+
+        def distance(release: Release) -> tuple[bool, float]:
+            outside = bool(ends) and not min(ends) <= release.version <= max(ends)
+            if day is None or release.uploaded is None:
+                return outside, 0
+            return outside, abs((release.uploaded - day).total_seconds())
+
+        newest_first = reversed(self.catalog.releases(name))
+        others = [r for r in newest_first if r.version not in ends and _ordinary(r)]
+        yield from (release.version for release in sorted(others, key=distance))
+
+    def _day(self, name: str, version: Version) -> datetime | None:
+        release = release_of(self.catalog, name, version)
+        return release.uploaded if release else None
+
+
+def _ordinary(release: Release) -> bool:
+    return bool(release.wheel) and not release.yanked and not release.version.is_prerelease
+
+
+class _Provider(AbstractProvider[_Need, _Choice, _Key]):
+    def __init__(
+        self,
+        needs: Callable[[_Choice], Iterator[_Need]],
+        choices: Callable[[str], Iterator[Version]],
+        base: Pins,
+    ) -> None:
+        self._needs, self._choices, self._base = needs, choices, base
+
+    def identify(self, requirement_or_candidate: _Need | _Choice) -> _Key:
+        return requirement_or_candidate.key
+
+    def get_preference(
+        self,
+        identifier: _Key,
+        resolutions: Mapping[_Key, _Choice],
+        candidates: Mapping[_Key, Iterator[_Choice]],
+        *args: Any,
+        **kwargs: Any,
+    ) -> tuple[bool, _Key]:
+        """What has to move goes first, so that the rest can make room for it."""
+        first = next(candidates[identifier], None)
+        return first is not None and first.version == self._base.get(identifier[0]), identifier
+
+    def find_matches(
+        self,
+        identifier: _Key,
+        requirements: Mapping[_Key, Iterator[_Need]],
+        incompatibilities: Mapping[_Key, Iterator[_Choice]],
+    ) -> Callable[[], Iterator[_Choice]]:
+        needs, refused = list(requirements[identifier]), set(incompatibilities[identifier])
+
+        def matches() -> Iterator[_Choice]:
+            allowed = (v for v in self._choices(identifier[0]) if all(n.allows(v) for n in needs))
+            choices = (_Choice(identifier, v) for v in islice(allowed, _MOST_ALTERNATIVES))
+            return (choice for choice in choices if choice not in refused)
+
+        return matches
+
+    def is_satisfied_by(self, requirement: _Need, candidate: _Choice) -> bool:
+        return requirement.allows(candidate.version)
+
+    def get_dependencies(self, candidate: _Choice) -> Iterable[_Need]:
+        return self._needs(candidate)
