@@ -1,5 +1,7 @@
 """Hooks through which a job says what it is doing. They do nothing by default."""
 
+from knowngood.model.outcome import Outcome
+
 
 class Progress:
     def step(self, text: str) -> None:
@@ -7,3 +9,6 @@ class Progress:
 
     def say(self, text: str) -> None:
         """Something that should stay on the screen."""
+
+    def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
+        """A probe has ended in the environment that `label` names."""

@@ -7,7 +7,9 @@ _USERINFO = re.compile(r"(?<=://)[^/\s'\"]*@")
 _SIGNED = re.compile(
     r"(?i)([?&][\w-]*(?:token|signature|sig|key|secret|password|credential)=)[^&\s'\"#]+"
 )
-_HOME = re.compile(r"(?<![\w.~/-])(?:/home/[^/\s'\":]+|/Users/[^/\s'\":]+|/root)(?![\w.-])")
+_HOME = re.compile(
+    r"(?:(?<![\w.~/-])|(?<=file://))(?:/home/[^/\s'\":]+|/Users/[^/\s'\":]+|/root)(?![\w.-])"
+)
 
 
 def without_credentials(text: str) -> str:

@@ -1,0 +1,3 @@
+from knowngood.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,89 @@
+"""The `knowngood` command, and the one place where errors become messages."""
+
+import argparse
+import errno
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from knowngood.model.errors import KnowngoodError
+from knowngood.model.redact import redact
+
+_COMMANDS = {
+    "bisect": "find the newest stack that works, or the release that broke a command",
+    "matrix": "judge every pair of a stack's first two packages",
+    "check": "probe an environment or a lock",
+    "explain": "read a crash log, and give the cause, the fix and the owner",
+    "cache": "show or prune what is kept between runs",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _interrupt)
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except KnowngoodError as error:
+        return _fail(error.cause, error.next_step, error.exit_status)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 3
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        step = "Free some disk (`knowngood cache prune`)" if full else "Mend that"
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{where}{error.strerror or error}.", f"{step}, then run again to resume.", 3)
+    except Exception as error:  # Exit status 1 would read as an answer.
+        if os.environ.get("KNOWNGOOD_DEBUG"):
+            raise
+        cause = f"knowngood has a bug: {type(error).__name__}: {error}."
+        return _fail(cause, "Please report it, with the traceback that KNOWNGOOD_DEBUG=1 shows.", 3)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="knowngood",
+        description="Resolve Python packages by evidence.",
+        epilog="Exit status: 0 an answer or a pass; 1 a failure; 2 bad input; "
+        "3 trouble of our own; 4 inconclusive; 130 interrupted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="name", metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if arguments[:1] == [name]:  # Only the command that was asked for is imported.
+            module = importlib.import_module(f"knowngood.cli.{name}")
+            module.add_arguments(command)
+    tail: list[str] = []
+    if arguments[:1] == ["bisect"] and "--" in arguments:
+        cut = arguments.index("--")
+        arguments, tail = arguments[:cut], arguments[cut + 1 :]
+    args = parser.parse_args(arguments, argparse.Namespace(command=tail))
+    if args.version:
+        from importlib.metadata import version
+
+        print("knowngood", version("knowngood"))
+        return 0
+    if args.name is None:
+        parser.print_help(sys.stderr)
+        return 2
+    from rich.console import Console
+
+    return int(module.run(args, Console(stderr=True, highlight=False)))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _fail(cause: str, next_step: str, status: int) -> int:
+    print(redact(f"error: {cause}\n{next_step}", home=os.path.expanduser("~")), file=sys.stderr)
+    return status

@@ -1,0 +1,55 @@
+"""Progress on standard error: a live line on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from knowngood.model.outcome import Outcome, Verdict
+from knowngood.model.progress import Progress
+from knowngood.model.redact import redact
+
+MARKS = {
+    Verdict.PASS: ("✓", "green"),
+    Verdict.FAIL: ("✗", "red"),
+    Verdict.UNJUDGED: ("?", "yellow"),
+    Verdict.UNTESTED: ("-", "dim"),
+}
+
+
+def plain(text: str) -> str:
+    """Safe to show: a probe's words can't move the cursor, or give away a password."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", redact(text))
+
+
+class _Shown(Progress):
+    def __init__(self, console: Console, status: Status | None) -> None:
+        self._console, self._status = console, status
+        self._last = ""
+
+    def step(self, text: str) -> None:
+        if self._status:
+            self._status.update(Text(plain(text), no_wrap=True, overflow="ellipsis"))
+        elif text != self._last and not text.startswith(("Running ", "Installing ")):
+            self.say(text)
+        self._last = text
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(plain(text)), soft_wrap=True)
+
+    def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
+        cost = "ledger" if cached else f"{outcome.seconds:.1f} s"
+        line = Text.assemble(MARKS[outcome.verdict], plain(f" {outcome.probe} on {label} "))
+        line.append(f"({cost})", "dim")
+        if outcome.error:
+            line.append(plain(f"  {outcome.error[:160]}"), "dim")
+        self._console.print(line, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def shown_on(console: Console) -> Iterator[Progress]:
+    with console.status("Starting") if console.is_terminal else contextlib.nullcontext() as status:
+        yield _Shown(console, status)

@@ -1,0 +1,165 @@
+"""Run one probe in one environment, on this host."""
+
+import contextlib
+import json
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from knowngood.lab import gpus, isolation, process
+from knowngood.lab.cache import Cache
+from knowngood.lab.environments import Environment, Environments
+from knowngood.lab.runs import Run
+from knowngood.lab.uv import NO_ROOM, Uninstallable
+from knowngood.model.errors import Trouble
+from knowngood.model.pins import File
+from knowngood.model.redact import redact
+from knowngood.model.sources import Sources
+from knowngood.model.stack import Probe
+from knowngood.model.target import Device
+
+_LARGEST_REPORT = 1 << 20
+_NEARLY_FULL = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Everything that a host needs to know to run a probe."""
+
+    probe: Probe
+    files: tuple[File, ...]
+    sources: Sources
+    env: Mapping[str, str]
+    passed: Mapping[str, str] = field(repr=False)
+    timeout: float
+    existing: Environment | None = None
+    """Somebody's own environment, to use in place of `files`."""
+
+
+class Bench(Protocol):
+    """Where orders are carried out."""
+
+    @property
+    def built(self) -> int:
+        """How many environments it has installed."""
+
+    def host(self, probe: Probe) -> Mapping[str, str]:
+        """What a verdict depends on besides the order: interpreter, platform, driver, GPU."""
+
+    def has_gpu(self) -> bool: ...
+
+    def run(self, order: Order, cancel: threading.Event | None = None) -> Run: ...
+
+
+@dataclass(frozen=True, slots=True)
+class LocalBench:
+    cache: Cache
+    environments: Environments
+    facts: Mapping[str, str]
+    """The interpreter and the platform."""
+    devices: Sequence[Device] = ()
+    """The GPUs that are like the target's."""
+    driver: str = ""
+
+    @property
+    def built(self) -> int:
+        return self.environments.built
+
+    def host(self, probe: Probe) -> Mapping[str, str]:
+        names = sorted({device.name for device in self._devices(probe)})
+        return {**self.facts, "driver": self.driver, "gpu": ", ".join(names)}
+
+    def has_gpu(self) -> bool:
+        return bool(self.devices)
+
+    def run(self, order: Order, cancel: threading.Event | None = None) -> Run:
+        if order.existing:
+            return self._run_in(order.existing, order, cancel)
+        try:
+            with self.environments.lease(order.files, order.sources) as lease:
+                run = self._run_in(lease.environment, order, cancel)
+        except Uninstallable as why:
+            return Run(125, void=f"it can't be installed: {why}")
+        return replace(run, void=lease.harm or run.void)
+
+    def _devices(self, probe: Probe) -> Sequence[Device]:
+        return self.devices if probe.command or probe.gpu != "no" else ()
+
+    def _run_in(
+        self, environment: Environment, order: Order, cancel: threading.Event | None
+    ) -> Run:
+        probe = order.probe
+        with contextlib.ExitStack() as stack:
+            # Short, since a socket's path can't be long.
+            made = tempfile.TemporaryDirectory(prefix="kg-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(made))
+            devices = self._devices(probe)
+            device = stack.enter_context(gpus.lease(devices, self.cache.root)) if devices else None
+            env = isolation.variables(environment, scratch, own=order.existing is not None)
+            env["CUDA_VISIBLE_DEVICES"] = device.uuid if device else ""
+            env |= {**order.env, **order.passed, "KNOWNGOOD_REPORT": str(scratch / "report.json")}
+            if probe.script:
+                command, folder = [str(environment.python), str(probe.script)], scratch / "tmp"
+            elif found := isolation.program(probe.command[0], probe.folder, env):
+                command, folder = [found, *probe.command[1:]], probe.folder
+            else:
+                return Run(125, void=f"{probe.command[0]} is not in the environment, or on PATH")
+            try:
+                ended = process.run(command, env, folder, order.timeout, cancel)
+            except OSError as error:
+                return Run(125, void=f"it can't be started: {error.strerror}")
+            places = {"<tmp>": scratch, "<env>": environment.folder}
+            places |= {"<probes>": probe.script.parent} if probe.script else {}
+            scrub = _Scrub(places, order.passed)
+            if ended.status:
+                _refuse_if_full(ended.output, (scratch, self.cache.root))
+            return Run(
+                ended.status,
+                scrub(ended.output),
+                round(ended.seconds, 2),
+                scrub(_report(scratch / "report.json")),
+                asdict(device) if device else None,
+                ended.timed_out,
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class _Scrub:
+    places: Mapping[str, Path]
+    passed: Mapping[str, str]
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self, value))
+        if not isinstance(value, str):
+            return value
+        for name, path in self.places.items():
+            if len(path.parts) > 2:
+                value = re.sub(rf"{re.escape(str(path))}(?![\w-])", name, value)
+        return redact(value, self.passed.values(), str(Path.home()))
+
+
+def _report(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            report = json.loads(file.read(_LARGEST_REPORT))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, RecursionError):
+        report = None
+    return report if isinstance(report, dict) else {"notes": ["its report was not a JSON object"]}
+
+
+def _refuse_if_full(output: str, folders: Sequence[Path]) -> None:
+    if NO_ROOM.search(output) or any(shutil.disk_usage(f).free < _NEARLY_FULL for f in folders):
+        raise Trouble(
+            "The disk was full while a probe ran, so its failure says nothing.",
+            "Free some disk (`knowngood cache prune`), then run again to resume.",
+        )

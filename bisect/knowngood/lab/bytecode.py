@@ -1,0 +1,38 @@
+"""Keep bytecode between trials: compiling imports is most of a cold probe's time.
+
+Python mirrors each source's path under PYTHONPYCACHEPREFIX. There, each top-level folder of
+site-packages is a link into a store, named for the wheels that fill it. Python itself still
+checks every file against its source's size and time.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from knowngood.lab.ledger import digest
+from knowngood.lab.pythons import Python
+from knowngood.lab.snapshots import records
+from knowngood.model.pins import File
+
+
+def link(prefix: Path, store: Path, python: Python, site: Path, files: Sequence[File]) -> None:
+    hashes = {file.name: file.sha256 for file in files}
+    fillers: defaultdict[str, set[str]] = defaultdict(set)
+    for name, rows in records(site):
+        for top in {row[0].partition("/")[0] for row in rows if row[0].endswith(".py")}:
+            fillers[top].add(hashes.get(name) or name)
+    shared = {site / top: sorted(wheels) for top, wheels in fillers.items() if top.isidentifier()}
+    for source, identity in {python.stdlib: [python.build], **shared}.items():
+        kept = store / f"{source.name}-{digest(identity)[:20]}"
+        kept.mkdir(parents=True, exist_ok=True)
+        mirror = prefix / source.relative_to(source.anchor)
+        mirror.parent.mkdir(parents=True, exist_ok=True)
+        if not mirror.exists():
+            mirror.symlink_to(kept)
+
+
+def prefix_for(folder: Path, sites: Sequence[Path], store: Path) -> Path | None:
+    """For somebody's own environment. None where it was compiled when it was installed."""
+    packages = [init.parent for site in sites for init in site.glob("*/__init__.py")]
+    compiled = sum((package / "__pycache__").is_dir() for package in packages)
+    return None if compiled > 0.9 * len(packages) else store / f"at-{digest(folder)[:20]}"

@@ -1,0 +1,55 @@
+"""The ledger's key: everything that a verdict depends on."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from knowngood.lab.bench import Order
+from knowngood.lab.ledger import digest
+from knowngood.model.errors import BadInput
+from knowngood.model.stack import Probe
+
+_VERSION = 1
+"""Raise it when the way that probes are run changes, so that old runs are no longer found."""
+
+
+def key_of(order: Order, host: Mapping[str, str]) -> str:
+    probe, env = order.probe, {**order.env, **order.passed}
+    named = {name: probe.folder / value for name, value in env.items() if value}
+    return digest(
+        _VERSION,
+        [file.sha256 for file in order.files],
+        dict(host),
+        probe.command or probe.name,
+        {os.path.relpath(path, root): _contents(path) for root, path in _sources(probe)},
+        env,
+        # A variable that names a file, as for a library's settings, stands for its contents.
+        {name: _contents(path) for name, path in named.items() if os.path.isfile(path)},
+    )
+
+
+def _sources(probe: Probe) -> Iterator[tuple[Path, Path]]:
+    if probe.script:
+        yield from ((probe.script.parent, path) for path in (probe.script, *probe.support))
+    for pattern in probe.inputs or ():
+        base = Path(os.sep) if os.path.isabs(pattern) else probe.folder
+        matches = list(base.glob(pattern.lstrip(os.sep))) if pattern.strip("./") else [base]
+        if not matches:
+            raise BadInput(
+                f"The input {pattern} of the probe {probe.name} matches no file.",
+                "Correct `inputs`: it is relative to the stack file's folder.",
+            )
+        for match in matches:
+            for path in match.rglob("*") if match.is_dir() else [match]:
+                if path.is_file() and "__pycache__" not in path.parts:
+                    yield probe.folder, path
+    # A script that the command names counts even where `inputs` forgot it.
+    for word in probe.command if probe.inputs is not None else ():
+        if os.path.isfile(probe.folder / word):
+            yield probe.folder, probe.folder / word
+
+
+def _contents(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,218 @@
+"""Trials: from the ledger where it has them, and from a bench where it doesn't."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from knowngood.index.threads import Memo
+from knowngood.lab import process
+from knowngood.lab.bench import Bench, Order
+from knowngood.lab.environments import Environment
+from knowngood.lab.files import write_whole
+from knowngood.lab.keys import key_of
+from knowngood.lab.ledger import Ledger
+from knowngood.lab.runs import Run, judge
+from knowngood.lab.supply import Supply
+from knowngood.lab.uv import Uninstallable
+from knowngood.model.outcome import Outcome, Verdict
+from knowngood.model.pins import Pins, freeze, spell
+from knowngood.model.progress import Progress
+from knowngood.model.result import Tally
+from knowngood.model.stack import Probe
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What holds for every trial of a run."""
+
+    env: Mapping[str, str]
+    passed: Mapping[str, str] = field(repr=False)
+    timeout: float
+    jobs: int
+    logs: Path
+
+
+class Lab:
+    """Safe to share between threads. At most `terms.jobs` probes run at once."""
+
+    def __init__(
+        self,
+        probes: Sequence[Probe],
+        terms: Terms,
+        supply: Supply,
+        bench: Bench,
+        ledger: Ledger,
+        progress: Progress,
+    ) -> None:
+        self.probes = tuple(p for p in probes if p.gpu != "needs" or bench.has_gpu())
+        self.skipped = tuple(p for p in probes if p not in self.probes)
+        """Those that need a GPU, where there is none."""
+        self.terms, self.bench = terms, bench
+        self.label: Callable[[Pins], str] = spell
+        """How an environment is named on the screen."""
+        self._supply, self._ledger, self._progress = supply, ledger, progress
+        self._outcomes: Memo[Outcome] = Memo()
+        self._slots = threading.Semaphore(terms.jobs)
+        self._lock, self._clearing = threading.Lock(), threading.Lock()
+        self._tally = Tally()
+        self._suspect = ""
+
+    @property
+    def tally(self) -> Tally:
+        return replace(self._tally, environments=self.bench.built)
+
+    def proved(self) -> None:
+        """A boundary has just been proved."""
+        self._tally.to_culprit = self._tally.run
+
+    def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
+        """One probe, or all of them up to the first that doesn't pass."""
+        if probe is not None:
+            return self._outcome(pins, next(p for p in self.probes if p.name == probe), attempt)
+        outcome = self.outcomes(pins, attempt, first=self._suspect)[-1]
+        if outcome.verdict is Verdict.FAIL:
+            self._suspect = outcome.probe  # what failed last is likeliest to fail next
+        return outcome
+
+    def outcomes(self, pins: Pins, attempt: int = 0, first: str = "") -> list[Outcome]:
+        """Cheapest first, up to one that doesn't pass. The same for any number of jobs."""
+        probes = sorted(self.probes, key=lambda p: (p.name != first, bool(p.command), p.seconds))
+        done: list[Outcome] = []
+        for probe in probes:
+            if self.terms.jobs > 1 and not self.knows(pins, probe, attempt):
+                break
+            done.append(self._outcome(pins, probe, attempt))
+            if not done[-1].passed:
+                return done
+        rest = [(probe, threading.Event()) for probe in probes[len(done) :]]
+
+        def run(place: int) -> Outcome | None:
+            probe, cancel = rest[place]
+            outcome = None
+            with contextlib.suppress(process.Cancelled):
+                if not cancel.is_set():
+                    outcome = self._outcome(pins, probe, attempt, cancel)
+            if not (outcome and outcome.passed):
+                for _, later in rest[place + 1 :]:
+                    later.set()
+            return outcome
+
+        for outcome in self.side_by_side(run, range(len(rest))):
+            if outcome is None:
+                raise process.Cancelled
+            done.append(outcome)
+            if not outcome.passed:
+                break
+        return done
+
+    def check(self, pins: Pins, existing: Environment | None = None) -> list[Outcome]:
+        """Every probe, whatever the others do and whatever the ledger holds."""
+
+        def run(probe: Probe) -> Outcome:
+            try:
+                order = self._order({} if existing else pins, probe)
+            except Uninstallable as why:
+                return judge(probe.name, Run(125, void=str(why)))
+            return self._log(pins, probe, self._run(pins, replace(order, existing=existing)))
+
+        longest_first = sorted(self.probes, key=lambda probe: -probe.seconds)
+        outcomes = dict(zip(longest_first, self.side_by_side(run, longest_first), strict=True))
+        return [outcomes[probe] for probe in self.probes]
+
+    def knows(self, pins: Pins, probe: Probe, attempt: int = 0) -> bool:
+        """Whether the outcome is to be had without running anything."""
+        if self._outcomes.peek((freeze(pins), probe.name, attempt)):
+            return True
+        with contextlib.suppress(Uninstallable):
+            key = self._key(self._order(pins, probe))
+            return key is not None and self._ledger.recall(key, attempt) is not None
+        return True
+
+    def side_by_side(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Map over as many threads as there are jobs. An error ends everything that is running."""
+        if self.terms.jobs == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(self.terms.jobs) as pool:
+            try:
+                return list(pool.map(function, items))
+            except BaseException:
+                process.halt.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def _order(self, pins: Pins, probe: Probe) -> Order:
+        sources, terms = self._supply.index.sources.under(pins), self.terms
+        return Order(
+            probe, self._supply.files(pins), sources, terms.env, terms.passed, terms.timeout
+        )
+
+    def _key(self, order: Order) -> str | None:
+        """None for a command whose inputs are unknown: it may have changed since its last run."""
+        reusable = order.probe.script or order.probe.inputs is not None
+        return key_of(order, self.bench.host(order.probe)) if reusable else None
+
+    def _outcome(
+        self, pins: Pins, probe: Probe, attempt: int, cancel: threading.Event | None = None
+    ) -> Outcome:
+        def find() -> Outcome:
+            try:
+                order = self._order(pins, probe)
+            except Uninstallable as why:
+                return judge(probe.name, Run(125, void=str(why)))
+            key = self._key(order)
+            if key and (run := self._ledger.recall(key, attempt)):
+                return self._log(pins, probe, run, cached=True)
+            run = self._run(pins, order, cancel)
+            if key and run.lasting and key == self._key(order):  # unless an input changed meanwhile
+                self._ledger.record(key, attempt, probe.name, spell(pins), run)
+            return self._log(pins, probe, run)
+
+        return self._outcomes.get((freeze(pins), probe.name, attempt), find)
+
+    def _run(self, pins: Pins, order: Order, cancel: threading.Event | None = None) -> Run:
+        with self._slots:
+            if cancel and cancel.is_set():
+                raise process.Cancelled
+            self._progress.step(f"Running {order.probe.name} on {self.label(pins)}")
+            run = self.bench.run(order, cancel)
+        if run.starved or (run.timed_out and self.terms.jobs > 1):
+            self._log(pins, order.probe, run, again=True)
+            with self._alone():
+                run = self.bench.run(order, cancel)
+        return run
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        with self._clearing, contextlib.ExitStack() as slots:
+            for _ in range(self.terms.jobs):
+                slots.enter_context(self._slots)
+            yield
+
+    def _log(
+        self, pins: Pins, probe: Probe, run: Run, cached: bool = False, again: bool = False
+    ) -> Outcome:
+        outcome = judge(probe.name, run)
+        if again:
+            outcome = replace(outcome, error="it was cut short, and runs again alone")
+        with self._lock:
+            self._tally.cached += cached
+            self._tally.run += not cached
+            number, label = self._tally.run + self._tally.cached, self.label(pins)
+        head = [
+            f"probe: {probe.name}",
+            f"verdict: {outcome.verdict}{' (from the ledger)' if cached else ''}",
+            *([f"error: {outcome.error}"] if outcome.error else []),
+            f"seconds: {outcome.seconds}",
+            f"pins: {' '.join(f'{name}=={version}' for name, version in sorted(pins.items()))}",
+        ]
+        name = "".join(c if c.isalnum() else "_" for c in probe.name)
+        write_whole(self.terms.logs / f"{number:03}-{name}.log", "\n".join([*head, "", run.output]))
+        self._progress.trial(label, outcome, cached)
+        return outcome

@@ -1,0 +1,128 @@
+"""The ledger: every run that can be reused, as it ended. Verdicts are derived on reading.
+
+A rerun is an `attempt` of its own, so a search that is repeated or resumed replays its reruns
+too. Beside the runs it keeps memos: answers that are slow to work out and safe to lose.
+"""
+
+import hashlib
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from knowngood.lab.runs import Run
+from knowngood.model.errors import Trouble
+from knowngood.model.progress import Progress
+
+FORMAT = 1
+_TABLES = f"""
+CREATE TABLE IF NOT EXISTS runs (
+    key TEXT, attempt INTEGER, probe TEXT, pins TEXT, run TEXT, written REAL, checksum TEXT,
+    PRIMARY KEY (key, attempt)
+);
+CREATE TABLE IF NOT EXISTS memos (key TEXT PRIMARY KEY, value TEXT, expires REAL, checksum TEXT);
+PRAGMA user_version = {FORMAT};
+"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_DOUBT_SECONDS = 3600
+"""How long "cannot judge" is believed. Its cause, such as a busy GPU, may pass."""
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class Ledger:
+    """Safe to share between threads and processes."""
+
+    def __init__(self, path: Path, progress: Progress, fresh: bool = False) -> None:
+        self._path, self._progress, self._fresh = path, progress, fresh
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def recall(self, key: str, attempt: int) -> Run | None:
+        query = "SELECT run, written, checksum FROM runs WHERE key = ? AND attempt = ?"
+        for text, written, checksum in () if self._fresh else self.execute(query, key, attempt):
+            if checksum == digest(key, attempt, text):
+                fields = json.loads(text)
+                run = Run(**{name: fields[name] for name in Run.__slots__ if name in fields})
+                if run.status != 125 or time.time() - written < _DOUBT_SECONDS:
+                    return run
+        return None
+
+    def record(self, key: str, attempt: int, probe: str, pins: str, run: Run) -> None:
+        text = json.dumps(asdict(run))
+        row = (key, attempt, probe, pins, text, time.time(), digest(key, attempt, text))
+        self.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def memo(self, parts: Sequence[object], seconds: float, compute: Callable[[], Any]) -> Any:
+        """`compute()`, as JSON gives it back, from at most `seconds` ago."""
+        key = digest(*parts)
+        query = "SELECT value, checksum FROM memos WHERE key = ? AND expires > ?"
+        reuse = seconds > 0 and not self._fresh
+        for text, checksum in self.execute(query, key, time.time()) if reuse else ():
+            if checksum == digest(key, text):
+                return json.loads(text)
+        text = json.dumps(compute())
+        if seconds > 0:
+            row = (key, text, time.time() + seconds, digest(key, text))
+            self.execute("INSERT OR REPLACE INTO memos VALUES (?, ?, ?, ?)", *row)
+        return json.loads(text)
+
+    def count(self) -> int:
+        return int(self.execute("SELECT count(*) FROM runs")[0][0])
+
+    def forget_memos(self) -> None:
+        self.execute("DELETE FROM memos")
+        self.execute("VACUUM")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                try:
+                    return self._open().execute(statement, values).fetchall()
+                except sqlite3.DatabaseError as error:
+                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+                        raise
+                except UnicodeDecodeError:  # SQLite's message quotes a damaged schema
+                    pass
+                self._set_aside()
+                return self._open().execute(statement, values).fetchall()
+            except sqlite3.Error as error:
+                raise Trouble(
+                    f"The ledger {self._path} can't be used: {error}.",
+                    "Check that its disk has room and can be written, then run again to resume.",
+                ) from None
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = connection = sqlite3.connect(
+                self._path, timeout=60, isolation_level=None, check_same_thread=False
+            )
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                self.close()
+                raise Trouble(
+                    f"The ledger {self._path} has format {found}, from a later knowngood.",
+                    "Upgrade knowngood, or set KNOWNGOOD_CACHE_DIR to another folder.",
+                )
+            if found < FORMAT:
+                connection.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT;")
+        return self._connection
+
+    def _set_aside(self) -> None:
+        self.close()
+        kept = self._path.with_name(f"{self._path.name}.damaged-{time.time_ns()}")
+        if self._path.exists():
+            self._path.rename(kept)
+        self._progress.say(f"The ledger was damaged. It is kept as {kept.name}; a new one starts.")

@@ -1,0 +1,119 @@
+"""How a probe's process ended, and the verdict that follows from it."""
+
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from knowngood.lab.signatures import error_in, normalise
+from knowngood.model.outcome import Evidence, Outcome, Verdict
+from knowngood.model.target import Device
+
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS, signal.SIGFPE)
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_NO_MEMORY = re.compile(r"MemoryError\b|Cannot allocate memory|out of memory|can't allocate memory")
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What the ledger keeps. Its text holds no credentials, passed values or home paths."""
+
+    status: int
+    output: str = ""
+    seconds: float = 0
+    report: Mapping[str, Any] = field(default_factory=dict)
+    """What the probe wrote to $KNOWNGOOD_REPORT."""
+    gpu: Mapping[str, str] | None = None
+    """The `Device` that it was given."""
+    timed_out: bool = False
+    void: str = ""
+    """Why it says nothing about the pins, if so."""
+    node: str = ""
+
+    @property
+    def died_of(self) -> signal.Signals | None:
+        """A shell reports the death of its child as 128 plus the signal."""
+        if self.status < 0 and -self.status in set(signal.Signals):
+            return signal.Signals(-self.status)
+        return next((s for s in (*_CRASHES, *_FROM_OUTSIDE) if self.status == 128 + s), None)
+
+    @property
+    def starved(self) -> bool:
+        """Killed from outside, or out of memory. That may be the host's doing."""
+        if self.status == 0 or self.timed_out or self.void:
+            return False
+        return self.died_of in _FROM_OUTSIDE or bool(_NO_MEMORY.search(self.error))
+
+    @property
+    def error(self) -> str:
+        stated = self.report.get("error")
+        return (
+            " ".join(stated.split())
+            if stated and isinstance(stated, str)
+            else error_in(self.output)
+        )
+
+    @property
+    def lasting(self) -> bool:
+        return not (self.void or self.timed_out or self.starved)
+
+
+def judge(probe: str, run: Run) -> Outcome:
+    stand_ins, owner = _texts(run.report.get("stand_ins")), run.report.get("owner")
+    device = _device(run)
+    outcome = Outcome(
+        probe,
+        Verdict.PASS,
+        Evidence.GPU if device and not stand_ins else Evidence.CPU,
+        output=run.output,
+        stand_ins=stand_ins,
+        notes=_texts(run.report.get("notes")),
+        device=device,
+        owner=owner if isinstance(owner, str) else None,
+        seconds=run.seconds,
+        timed_out=run.timed_out,
+        node=run.node,
+    )
+    if run.status == 0 and run.lasting:
+        return outcome
+    verdict, error, signature = _trouble(run)
+    return replace(outcome, verdict=verdict, error=error[:600], signature=signature)
+
+
+def _trouble(run: Run) -> tuple[Verdict, str, str]:
+    if run.void:
+        return Verdict.UNJUDGED, run.void, "void"
+    if run.timed_out:
+        return Verdict.UNJUDGED, f"it was still running after {run.seconds:.0f} s", "timed out"
+    if run.starved:
+        return Verdict.UNJUDGED, "it was killed, or ran out of memory, even when alone", "killed"
+    if death := run.died_of:
+        return Verdict.FAIL, f"it died of {death.name}", death.name
+    error, last = run.error, run.output.strip().rpartition("\n")[2].strip()
+    if run.status == 125:
+        why = error or last or "it exited with status 125"
+        return Verdict.UNJUDGED, why, f"cannot judge ({normalise(why)})"
+    if error:
+        return Verdict.FAIL, error, normalise(error)
+    status = f"exit status {run.status}"
+    return Verdict.FAIL, f"{status}: {last}" if last else status, status
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value] if value else []
+    return tuple(" ".join(str(item).split()) for item in items)
+
+
+def _device(run: Run) -> Device | None:
+    """A probe's word counts only for a device that NVML showed us and that we gave it."""
+    claimed = run.report.get("device")
+    if not claimed or run.gpu is None:
+        return None
+    given = Device(**run.gpu)
+    if isinstance(claimed, dict):
+        uuid = str(claimed.get("uuid") or given.uuid).removeprefix("GPU-")
+        capability = str(claimed.get("capability") or given.capability)
+        same = (uuid, capability) == (given.uuid.removeprefix("GPU-"), given.capability)
+        return given if same and claimed.get("name", given.name) == given.name else None
+    return given if claimed in (given.name, given.uuid) else None

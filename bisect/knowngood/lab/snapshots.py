@@ -1,0 +1,56 @@
+"""Notice what a probe did to an environment. uv's hard links would carry an edit to the next."""
+
+import csv
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from packaging.utils import canonicalize_name
+
+Snapshot: TypeAlias = dict[str, int]
+"""For each file, one number that changes with its size or its time."""
+
+
+def take(folder: Path) -> Snapshot:
+    snapshot, waiting, skip = {}, [str(folder)], len(str(folder)) + 1
+    while waiting:
+        try:
+            with os.scandir(waiting.pop()) as entries:
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        status = entry.stat(follow_symlinks=False)
+                        snapshot[entry.path[skip:]] = status.st_mtime_ns ^ (status.st_size << 64)
+                    elif entry.name != "__pycache__":
+                        waiting.append(entry.path)
+        except OSError:  # what vanishes meanwhile shows as missing
+            continue
+    return snapshot
+
+
+def harmed(before: Snapshot, after: Snapshot) -> list[str]:
+    """Files edited or removed, and the signs of a package that was installed."""
+    changed = [path for path, mark in before.items() if after.get(path) != mark]
+    installed = (
+        p for p in after.keys() - before.keys() if p.endswith((".dist-info/RECORD", ".pth"))
+    )
+    return sorted([*changed, *installed])
+
+
+def records(site: Path) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each distribution's name, and its rows of path, hash and size."""
+    for record in sorted(site.glob("*.dist-info/RECORD")):
+        with record.open(newline="", encoding="utf-8", errors="replace") as file:
+            rows = [row for row in csv.reader(file) if len(row) == 3]
+        yield canonicalize_name(record.parent.name.partition("-")[0]), rows
+
+
+def owners(folder: Path, paths: Iterable[str]) -> set[str]:
+    """The distributions that hold any of `paths`, which are relative to an environment."""
+    wanted = {os.path.normpath(folder / path) for path in paths}
+    return {
+        name
+        for site in folder.glob("lib/python*/site-packages")
+        for name, rows in records(site)
+        if any(os.path.normpath(site / row[0]) in wanted for row in rows)
+    }

@@ -1,0 +1,83 @@
+"""result.json. A field, once released, keeps its name and its meaning."""
+
+from dataclasses import asdict
+from typing import Any
+
+from knowngood.model.culprit import Culprit
+from knowngood.model.outcome import Outcome
+from knowngood.model.pins import Pins
+from knowngood.model.result import Draft, Finding, Result
+
+SCHEMA = 1
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "status": result.status,
+        "headline": result.headline,
+        "evidence": result.evidence,
+        "pins": _pins(result.pins),
+        "culprits": [_culprit(c, result.drafts.get(c.name)) for c in result.culprits],
+        "rejected": [
+            {"pins": _pins(why.pins), "evidence": why.evidence, "reason": why.reason}
+            for why in result.rejected
+        ],
+        "untested": [{"pins": _pins(pins)} for pins in result.untested],
+        "probes": [_probe(outcome) for outcome in result.probes],
+        "cells": [
+            {
+                "pins": _pins(c.pins),
+                "verdict": c.verdict,
+                "evidence": c.evidence,
+                "reason": c.reason,
+            }
+            for c in result.cells
+        ],
+        "changes": [
+            {"name": c.name, "from": c.before and str(c.before), "to": c.after and str(c.after)}
+            for c in result.changes
+        ],
+        "findings": [_finding(finding) for finding in result.findings],
+        "trials": asdict(result.trials),
+        "notes": list(result.notes),
+    }
+
+
+def _pins(pins: Pins) -> dict[str, str]:
+    return {name: str(version) for name, version in pins.items()}
+
+
+def _culprit(culprit: Culprit, draft: Draft | None) -> dict[str, Any]:
+    fix = culprit.fixed_in
+    return {
+        "name": culprit.name,
+        "last_good": None if culprit.presence == "added" else str(culprit.last_good),
+        "first_bad": None if culprit.presence == "removed" else str(culprit.first_bad),
+        "skipped": [str(version) for version in culprit.skipped],
+        "error": culprit.failure.error,
+        "moves_with": list(culprit.moves_with),
+        "only_with": list(culprit.only_with),
+        "fixed_in": {"name": fix[0], "version": str(fix[1])} if fix else None,
+        "vanished": _pins(culprit.vanished),
+        "report": draft.report if draft else None,
+        "repro": draft.repro if draft else None,
+    }
+
+
+def _probe(outcome: Outcome) -> dict[str, Any]:
+    device = outcome.device
+    return {
+        "name": outcome.probe,
+        "verdict": outcome.verdict,
+        "evidence": None if outcome.verdict == "untested" else outcome.evidence,
+        "stand_ins": list(outcome.stand_ins),
+        "error": outcome.error or None,
+        "notes": list(outcome.notes),
+        "device": {"name": device.name, "capability": device.capability} if device else None,
+        "node": outcome.node or None,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {name: value for name, value in asdict(finding).items() if value != ""}
