@@ -1,11 +1,12 @@
 """Requirements: one as typed, a requirements file, or a pyproject.toml's dependencies."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
@@ -71,22 +72,33 @@ def parse_requirement(text: str, folder: Path) -> Requirement:
         text = f"{named[0]}{wheel[2] or ''} @ {absolute(wheel[1], folder)} {wheel[3] or ''}"
     try:
         requirement = Requirement(text.strip())
+        requirement.specifier.is_unsatisfiable()  # packaging parses its versions only on use.
         if requirement.url:
             requirement.url = absolute(requirement.url, folder)
-    except (InvalidRequirement, RuntimeError) as error:
+    except (ValueError, RuntimeError) as error:
         why = str(error).split("\n")[0]
         raise ValueError(why[:1].lower() + why[1:]) from None
     return requirement
 
 
 def read_requirements(path: Path | str) -> tuple[Requirement, ...]:
-    path = Path(path)
-    found = list(_from_pyproject(path) if path.suffix == ".toml" else _from_lines(path, ()))
+    """What the file asks to install, followed by its `-c` constraints on those packages."""
+    found, limits = _read(Path(path))
     if not found:
         raise BadInput(
             f"{path} names no requirement.", "List the packages to install, one on each line."
         )
-    return tuple(found)
+    names = {_key(requirement) for requirement in found}
+    return (*found, *(limit for limit in limits if _key(limit) in names))
+
+
+def read_constraints(path: Path | str) -> tuple[Requirement, ...]:
+    """All of a requirements file's `-c` constraints. They bind, but install nothing."""
+    return tuple(_read(Path(path))[1])
+
+
+def _read(path: Path) -> tuple[list[Requirement], list[Requirement]]:
+    return (list(_from_pyproject(path)), []) if path.suffix == ".toml" else _from_lines(path, ())
 
 
 def _from_pyproject(path: Path) -> Iterator[Requirement]:
@@ -105,21 +117,25 @@ def _from_pyproject(path: Path) -> Iterator[Requirement]:
             raise _unreadable(path, line, text, error) from None
 
 
-def _from_lines(path: Path, parents: tuple[Path, ...]) -> Iterator[Requirement]:
+def _from_lines(
+    path: Path, parents: tuple[Path, ...]
+) -> tuple[list[Requirement], list[Requirement]]:
     limits: list[Requirement] = []
     found: list[Requirement] = []
     for number, line in logical_lines(read_text(path).replace("\u00a0", " ")):
         line = bare(line)
         if include := _INCLUDE.fullmatch(line):
             other = path.parent / include[2].strip("\"'")
-            if not other.is_file():
+            if not os.path.isfile(other):
                 raise bad_line(
                     str(path), number, f"{quote(include[2])} is not a file.", "Check the path."
                 )
             if other.resolve() in (*parents, path.resolve()):
                 raise bad_line(str(path), number, f"{other} includes itself.", "Drop that line.")
             into = found if include[1] in ("-r", "--requirement") else limits
-            into += _from_lines(other, (*parents, path.resolve()))
+            more, further = _from_lines(other, (*parents, path.resolve()))
+            into += more
+            limits += further
         elif line.startswith("-") or line == ".":
             _check_option(path, number, line)
         elif line and not line.startswith("```"):
@@ -127,10 +143,7 @@ def _from_lines(path: Path, parents: tuple[Path, ...]) -> Iterator[Requirement]:
                 found.append(parse_requirement(line, path.parent))
             except ValueError as error:
                 raise _unreadable(path, number, line, error) from None
-    yield from found
-    # A constraint installs nothing, so only those on the file's own packages can be kept.
-    names = {_key(requirement) for requirement in found}
-    yield from (limit for limit in limits if _key(limit) in names)
+    return found, limits
 
 
 def _key(requirement: Requirement) -> str:

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from knowngood.inputs.requirements import ADDRESS, absolute, named_file, parse_r
 from knowngood.inputs.tables import Table, quote, suggest
 from knowngood.inputs.text import read_text
 from knowngood.model.errors import BadInput
-from knowngood.model.sources import Sources
+from knowngood.model.sources import Sources, placeholders
 from knowngood.model.stack import Probe, Stack
 
 MAX_BYTES = 2**20
@@ -51,7 +52,7 @@ def read_stack(name_or_path: str | None) -> Stack:
 
 
 def parse_stack(text: str, name: str, folder: Path) -> Stack:
-    top = Table.parse(text, name)
+    top = Table.parse(_unfenced(text), name)
     top.only(
         *("python", "packages", "target", "sources", "env", "probes"),
         *("title", "if_held_back", "notes"),
@@ -76,7 +77,7 @@ def parse_stack(text: str, name: str, folder: Path) -> Stack:
         python=_number(top, "python", r"3\.\d+(\.\d+)?", "3.12"),
         env=_variables(top.table("env")),
         folder=folder,
-        sources=_sources(top.table("sources"), folder),
+        sources=_sources(top.table("sources"), folder, packages),
         cuda=_number(target, "cuda", r"\d+(\.\d+){0,2}", "12.9"),
         driver=_number(target, "driver", r"\d+(\.\d+){0,2}", "570.195.03"),
         gpus=gpus,
@@ -85,6 +86,16 @@ def parse_stack(text: str, name: str, folder: Path) -> Stack:
         if_held_back=top.text("if_held_back") or "",
         notes=top.texts("notes"),
     )
+
+
+def _unfenced(text: str) -> str:
+    """Blank the code fence that it was copied with, so that line numbers stay true."""
+    lines = text.split("\n")
+    filled = [index for index, line in enumerate(lines) if line.strip()]
+    for index in filled[:1] + filled[-1:]:
+        if re.fullmatch(r"```\w*", lines[index].strip()):
+            lines[index] = ""
+    return "\n".join(lines)
 
 
 def _number(table: Table, key: str, pattern: str, example: str) -> str | None:
@@ -177,10 +188,17 @@ def _variables(table: Table) -> dict[str, str]:
     return variables
 
 
-def _sources(table: Table, folder: Path) -> Sources:
+def _sources(table: Table, folder: Path, packages: Collection[str]) -> Sources:
     table.only("index", "find-links", "override", "build")
 
     def addresses(key: str) -> tuple[str, ...]:
+        for name in (name for text in table.texts(key) for name in placeholders(text)):
+            if name not in packages:
+                raise table.error(
+                    key,
+                    f"an address holds the version of {name}, which is not in the stack.",
+                    "Correct the name, or add it under [packages].",
+                )
         # Not as `file:` addresses, in which the braces of `{name}` would be escaped.
         return tuple(
             text if ADDRESS.match(text) else str(folder / os.path.expanduser(text))
@@ -214,7 +232,7 @@ def _probes(top: Table, folder: Path) -> tuple[Probe, ...]:
 
 def _probe(table: Table, folder: Path) -> Probe:
     table.only("name", "command", "inputs", "loads", "imports")
-    name = table.text("name") or ""
+    name = unicodedata.normalize("NFC", table.text("name") or "")
     if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
         raise table.error(
             "name" if "name" in table.values else "probes",

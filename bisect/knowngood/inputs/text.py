@@ -103,6 +103,6 @@ def _unmarked(data: bytes) -> str | None:
         ("utf-16-le", head[1::2], head[::2]),
         ("utf-16-be", head[::2], head[1::2]),
     ):
-        if zeros[:1] == b"\0" and zeros.count(0) > len(zeros) / 2 > others.count(0) * 4:
+        if zeros[:1] == b"\0" and zeros.count(0) > len(zeros) / 2 > others.count(0):
             return name
     return None

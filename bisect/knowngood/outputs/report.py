@@ -15,7 +15,7 @@ from knowngood.model.report import Form, Report, Repro, Section
 from knowngood.outputs.report_audience import audience, is_link, project_address
 from knowngood.outputs.report_logs import code, fenced, folded, printable, prose, shortened, trim
 from knowngood.outputs.report_ranges import ranges, ways_out
-from knowngood.outputs.repro import portable_command, public_requirement, split_env
+from knowngood.outputs.repro import portable_command, public_requirement, secrets_of, split_env
 
 __all__ = ["audience", "ranges", "render_report", "ways_out"]
 
@@ -193,7 +193,7 @@ class _Draft:
 
     def _repro_facts(self, repro: Repro) -> Iterator[str]:
         def only(one: tuple[str, ...], other: tuple[str, ...]) -> str:
-            secrets, home = self.report.passed.values(), self.report.home
+            secrets, home = secrets_of(self.report.passed), self.report.home
             return ", ".join(
                 code(public_requirement(str(r), secrets, home)) for r in one if r not in other
             )

@@ -77,7 +77,7 @@ def repro_script(
     The default index is left to the uv settings of whoever runs it. `timeout` is for a failure
     that is a hang.
     """
-    secrets = [value for value in passed.values() if len(value) >= _SHORTEST_SECRET]
+    secrets = secrets_of(passed)
     settable, withheld = split_env(env, passed, home)
 
     def clean(text: str) -> str:
@@ -123,11 +123,16 @@ def repro_script(
     return "\n".join(lines) + "\n" + _RUNNER
 
 
+def secrets_of(passed: Mapping[str, str]) -> list[str]:
+    """The values to hide in code and in requirements."""
+    return [value for value in passed.values() if len(value) >= _SHORTEST_SECRET]
+
+
 def split_env(
     env: Mapping[str, str], passed: Mapping[str, str], home: str
 ) -> tuple[dict[str, str], list[str]]:
     """The variables that can be written down, and the names of those that the reader must set."""
-    secrets = [value for value in passed.values() if len(value) >= _SHORTEST_SECRET]
+    secrets = secrets_of(passed)
     settable = {
         name: value
         for name, value in env.items()

@@ -6,10 +6,11 @@ from packaging.utils import canonicalize_name
 
 from knowngood.inputs.lists.entries import Entries
 
-_HEADER = re.compile(r"#\s*(?:Name\s+Version\s+Build|packages in environment|platform: )")
+_HEADER = re.compile(r"#?\s*Name\s+Version\s+Build|#\s*(?:packages in environment|platform: )")
 _ROW = re.compile(r"(\w[\w.+-]*)\s+(\w\S*)\s+([\w.+]+)(?:\s+(\S+))?")
 _BUILD = re.compile(r"(?:.*_)?\d+|.*_(?:cpython|cp\d+|gnu|llvm|openblas|mkl)|main|conda_forge")
 _EXPORTED = re.compile(r"(?:[\w-]+::)?(\w[\w.+-]*)=(\d[^=\s]*)(?:=([\w.+]+))?")
+_EXPLICIT = re.compile(r"\w+://\S+/([\w.+-]+)-([^\s/-]+)-([\w.+]+)\.(?:conda|tar\.bz2)(?:#\S*)?")
 _PYTHON_BUILD = re.compile(r"py(?:\d|h|_)")
 
 # The best-known packages whose conda name is not their distribution's.
@@ -26,7 +27,7 @@ _DISTRIBUTIONS = {
 
 
 class Conda:
-    """Reads `conda list`, `conda list --export` and `conda env export`."""
+    """Reads `conda list`, its `--export` and `--explicit` forms, and `conda env export`."""
 
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
@@ -37,7 +38,8 @@ class Conda:
         self._announced |= bool(_HEADER.match(line)) or line == "dependencies:"
 
     def take(self, number: int, line: str) -> bool:
-        exported, row = _EXPORTED.fullmatch(line), _ROW.fullmatch(line)
+        exported = _EXPORTED.fullmatch(line) or (len(line) < 500 and _EXPLICIT.fullmatch(line))
+        row = _ROW.fullmatch(line)
         if exported and (exported[3] or self._announced):
             self.add(number, exported[1], exported[2], exported[3], "")
         elif row and self._is_row(row[2], row[3]):

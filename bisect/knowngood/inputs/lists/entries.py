@@ -61,7 +61,7 @@ class Entries:
         editable: bool = False,
     ) -> None:
         try:
-            name = canonicalize_name(name, validate=True)
+            name = canonicalize_name(name.strip(), validate=True)
         except ValueError:
             raise self.error(
                 line, f"{quote(name)} is not a package name.", "Correct or remove that line."

@@ -13,7 +13,7 @@ _PIN_LIKE = re.compile(_NAME + r"\(?(?:={2,3}+(?![=>])|(?:[<>!~]=|[<>=]|=[<>])\s
 _DAMAGED = re.compile(r"\S*?[\w\]]==\d\S*|==\d\S*|\w\S* \w\S*==\d\S*")
 _DIRECT = re.compile(_NAME + r"@\s*((?:[a-z+]+:|[./~$])\S*?)(?:\s+;(.*)|;\s(.*))?")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*=(?!=)")
-_EDITABLE = re.compile(r"(?:-e|--editable)[\s=]+(.+?)(?:\s+;(.*))?")
+_EDITABLE = re.compile(r"(?:-e|--editable)[\s=]++(.+?)(?:(?<!\s)\s++;(.*))?")
 _EGG = re.compile(r"[#&]egg=([\w.]+(?:-[A-Za-z][\w.]*)*)")
 _SOURCE = re.compile(r"(?:-i|-f|--index-url|--extra-index-url|--find-links)[\s=]+(\S+)")
 _INCLUDE = re.compile(r"(?:-[rc]\s|--(?:requirement|constraint)[\s=])")

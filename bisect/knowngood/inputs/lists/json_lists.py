@@ -57,6 +57,8 @@ def read(text: str, entries: Entries) -> None:
 def _items(document: Any, entries: Entries) -> list[dict[str, Any]]:
     if isinstance(document, list):
         return document
+    if "packages" in document:  # mamba
+        return list(document["packages"])
     if "installed" in document:
         entries.made_on(document.get("environment", {}).get("python_version", ""))
         return [

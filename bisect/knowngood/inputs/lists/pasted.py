@@ -132,5 +132,5 @@ class _Reader:
                     f"{quote(word)} stands among the pins, but can't be read.",
                     "Correct or remove that line.",
                 )
-            elif re.search(r"\w==\d", word) or (beside and re.search(r"\d\.\d", word)):
+            elif re.search(r"\w==\d", word) or (beside and re.search(r"\d\.|\.\d", word)):
                 self.entries.remark("not read as pins", f"line {number} ({quote(word)})")
