@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 from knowngood.index.listings import local_path
 from knowngood.index.store import Store
+from knowngood.index.tails import last_bytes
 from knowngood.index.threads import Memo, each
 from knowngood.index.web import CHUNK, NoRanges, Web
 from knowngood.model.errors import Trouble
@@ -22,6 +23,7 @@ _TAIL = 1 << 15
 _GAP = 1 << 14
 """Members this close are fetched in one request."""
 _BATCH = 1 << 22
+_LONGEST_TAIL = 1 << 24
 _COPIES_BYTES = 4 << 30
 _ENTRIES_KEPT = 250_000
 
@@ -97,6 +99,23 @@ class Archives:
         """A member in pieces. Nothing more is fetched once the caller stops."""
         entry = self.entries(file)[member]
         return _inflate(file, entry, self.span(file, entry.start, entry.end))
+
+    def tail(self, file: File, member: str, wanted: int) -> bytes | None:
+        """A member's last bytes, where they can be had for a small part of its size."""
+        entry = self.entries(file)[member]
+        if not 0 < wanted <= entry.size:
+            return None
+        header = b"".join(self.span(file, entry.start, entry.start + 30))
+        end = entry.start + 30 + sum(struct.unpack_from("<HH", header, 26)) + entry.packed
+        if entry.method == zipfile.ZIP_STORED:
+            return b"".join(self.span(file, end - wanted, end))
+        packed, length = b"", wanted // 5 + (1 << 17)
+        while length < min(entry.packed, _LONGEST_TAIL):
+            packed = b"".join(self.span(file, end - length, end - len(packed))) + packed
+            if (found := last_bytes(packed, wanted)) is not None:
+                return found
+            length *= 2
+        return None
 
     def read_many(self, file: File, members: Iterable[str]) -> dict[str, bytes]:
         entries = self.entries(file)

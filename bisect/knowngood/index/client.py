@@ -78,6 +78,11 @@ class Index:
         return sibling
 
     @property
+    def addresses(self) -> tuple[tuple[str, ...], ...]:
+        """Equal for two views of one index that see the same files. It may hold credentials."""
+        return self._usable.indexes, self._usable.find_links
+
+    @property
     def fetched(self) -> int:
         """Bytes received so far."""
         return self._web.fetched
@@ -155,6 +160,10 @@ class Index:
 
     def stream(self, file: File, member: str) -> Iterator[bytes]:
         return self._archives.stream(file, member)
+
+    def tail(self, file: File, member: str, wanted: int) -> bytes | None:
+        """A member's last `wanted` bytes, or None if that would take reading most of it."""
+        return self._archives.tail(file, member, wanted)
 
     def _project(self, name: str) -> _Project:
         key = name, self._usable.indexes, self._usable.find_links

@@ -1,0 +1,46 @@
+"""Which CUDA runtime a package is built for."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from packaging.requirements import Requirement
+
+from knowngood.screen.site import Site
+from knowngood.screen.wheels import Wheel
+
+_LIBRARY = re.compile(r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*")
+_PACKAGE = re.compile(r"nvidia-cuda-runtime(?:-cu(\d+))?")
+_TOOLKIT = "cuda-toolkit"
+
+
+def linked_runtime(needed: Iterable[str]) -> tuple[str, int] | None:
+    """The runtime among a module's libraries, and its major version."""
+    return next(((m[0], int(m[1])) for m in map(_LIBRARY.fullmatch, needed) if m), None)
+
+
+def declared_runtimes(wheel: Wheel) -> set[int]:
+    """The major versions of the runtimes that it depends on. Zero stands for an open range."""
+
+    def gather() -> set[int]:
+        majors = set()
+        for name, requirements in wheel.requires().items():
+            match = _PACKAGE.fullmatch(name)
+            for asked in requirements:
+                if match or (name == _TOOLKIT and asked.extras & {"cudart", "all"}):
+                    majors.add(int(match[1]) if match and match[1] else _major(asked))
+        return majors
+
+    return wheel.once("runtimes", gather)
+
+
+def runtime_wheels(site: Site, wheel: Wheel) -> Iterator[Wheel | None]:
+    """The wheel of each runtime that it depends on, or None where that is left open."""
+    yield from (site.forced(wheel, name) for name in wheel.requires() if _PACKAGE.fullmatch(name))
+    if _TOOLKIT in wheel.requires() and (toolkit := site.forced(wheel, _TOOLKIT)):
+        names = filter(_PACKAGE.fullmatch, toolkit.requires("cudart"))
+        yield from (site.forced(toolkit, name, "cudart") for name in names)
+
+
+def _major(requirement: Requirement) -> int:
+    exact = (c.version for c in requirement.specifier if c.operator in ("==", "~="))
+    return int(match[0]) if (match := re.match(r"\d+", next(exact, ""))) else 0

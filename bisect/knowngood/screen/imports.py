@@ -1,0 +1,237 @@
+"""Modules and names that a probe's imports need, and that the wheels don't have.
+
+Imports are followed inside the package that a probe names, and one step beyond it: into another
+package's module, and on through that module's re-exports.
+"""
+
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from knowngood.index.threads import each
+from knowngood.model.outcome import Refutation
+from knowngood.screen.site import Site
+from knowngood.screen.source import ANY, Source, join
+from knowngood.screen.wheels import Wheel
+
+_STANDARD = {"", *sys.stdlib_module_names}
+_HOOK_DEPTH = 2
+"""How many imports away from a package's `__init__` a hook is looked for."""
+
+
+class Demand(NamedTuple):
+    module: str
+    name: str
+    """Empty where the module itself is all that is needed."""
+    importer: str
+
+
+def refute_import(site: Site, module: str, *, alone: bool) -> Refutation | None:
+    """With `alone`, whether the module is there. Without, whether its own imports are."""
+    if (owner := _owner(site, module)) is None:
+        return None
+    outward, hooks = [Demand(module, "", "")], list[str]()
+    if not alone:
+        outward, hooks = owner.fact(f"closure {module}", lambda: _closure(owner, module))
+    wanted = owner.once(("demands", module, alone), lambda: _grouped(outward))
+    pending = [(group, [owner]) for group in wanted]
+    seen = set()
+    while pending:
+        (key, demands), path = pending.pop(0)
+        provider = _owner(site, demands[0].module)
+        if provider is None or key in seen:
+            continue
+        seen.add(key)
+        lacking, onward = _answers(provider, key, demands)
+        for demand, gap in ((Demand(*demand), Demand(*gap)) for demand, gap in lacking):
+            if not _hooked(hooks, gap) and not _may_be_supplied(site, provider, gap):
+                return _refutation(site, [*path, provider], demand, gap)
+        pending += [(group, [*path, provider]) for group in _grouped(onward)]
+    return None
+
+
+def _owner(site: Site, module: str) -> Wheel | None:
+    top = module.partition(".")[0]
+    owners = [wheel for wheel in site.pinned if top in wheel.tops]
+    if owners:
+        return owners[0] if len(owners) == 1 else None
+    forced = site.get(top.lower().replace("_", "-"))
+    return forced if forced and top in forced.tops else None
+
+
+def _grouped(demands: Iterable[Sequence[str]]) -> list[tuple[str, list[Demand]]]:
+    """Each package's demands, with a key: neighbouring releases mostly make the same ones."""
+    groups: dict[str, list[Demand]] = {}
+    for demand in map(Demand._make, demands):
+        groups.setdefault(demand.module.partition(".")[0], []).append(demand)
+    return [(hashlib.sha256(json.dumps(g).encode()).hexdigest(), g) for g in groups.values()]
+
+
+def _answers(
+    wheel: Wheel, key: str, demands: Sequence[Demand]
+) -> tuple[list[tuple[Demand, Demand]], list[Demand]]:
+    """The demands that it can't meet, each with its gap, and those that it passes on."""
+
+    def answer() -> tuple[list[tuple[Demand, Demand]], list[Demand]]:
+        ends = each(lambda demand: wheel.once(demand[:2], lambda: _follow(wheel, demand)), demands)
+        lacking, onward = [], []
+        for demand, end in zip(demands, ends, strict=True):
+            if end and end.module.partition(".")[0] in wheel.tops:
+                lacking.append((demand, end))
+            elif end:
+                onward.append(end)
+        return lacking, onward
+
+    return wheel.fact(f"answers {key}", answer)
+
+
+def _follow(wheel: Wheel, demand: Demand) -> Demand | None:
+    """Where a demand ends unmet: at a gap in this wheel, or at another package's door."""
+    seen = set()
+    while demand[:2] not in seen and demand.module.partition(".")[0] in wheel.tops:
+        seen.add(demand[:2])
+        module, name, importer = demand
+        if not _exists(wheel, module):
+            return _unless_hooked(wheel, Demand(module, "", importer))
+        if not name or name.startswith("__") or _exists(wheel, f"{module}.{name}"):
+            return None
+        path = _path(wheel, module)
+        source = wheel.source(path) if path else Source()
+        if ANY not in source.binds and name not in source.binds:
+            return _unless_hooked(wheel, demand)
+        origin = next(((m, n) for m, n, alias in source.imports if alias == name), None)
+        if origin is None or path is None:
+            return None
+        demand = Demand(_absolute(origin[0], module, path), origin[1], module)
+    return None if demand[:2] in seen else demand
+
+
+def _path(wheel: Wheel, module: str) -> str | None:
+    """The file that importing it runs. A compiled module goes before one of source."""
+    base = module.replace(".", "/")
+    for stem in (f"{base}/__init__", base):
+        compiled = (path for path in wheel.shared_objects if path.startswith(f"{stem}."))
+        plain = (
+            path for path in (f"{stem}.py", f"{stem}.pyc", f"{stem}.pyd") if path in wheel.paths
+        )
+        if found := next(compiled, None) or next(plain, None):
+            return found
+    return None
+
+
+def _exists(wheel: Wheel, module: str) -> bool:
+    """As a file, or as a folder without an `__init__`."""
+
+    def folders() -> set[str]:
+        found = {path.rpartition("/")[0] for path in wheel.paths}
+        return {f.rsplit("/", up)[0] for f in found for up in range(f.count("/") + 1)}
+
+    return module.replace(".", "/") in wheel.once("every folder", folders) or bool(
+        _path(wheel, module)
+    )
+
+
+def _lineage(module: str) -> list[str]:
+    parts = module.split(".")
+    return [".".join(parts[: end + 1]) for end in range(len(parts))]
+
+
+def _absolute(target: str, module: str, path: str) -> str:
+    name = target.lstrip(".")
+    if not (level := len(target) - len(name)):
+        return target
+    parts = module.split(".") + (["__init__"] if "/__init__." in path else [])
+    return ".".join(parts[:-level] + ([name] if name else []))
+
+
+def _read(wheel: Wheel, modules: Iterable[str]) -> list[tuple[str, str, Source]]:
+    files = [(module, path) for module in modules if (path := _path(wheel, module))]
+    return each(lambda file: (*file, wheel.source(file[1])), files)
+
+
+def _closure(wheel: Wheel, start: str) -> tuple[list[Demand], list[str]]:
+    """What importing `start` always asks of other packages, and the hooks that it may set."""
+    seen, level = set(), _lineage(start)
+    outward: dict[tuple[str, str], Demand] = {}
+    optional: set[str] = set()
+    sources = []
+    while level:
+        seen.update(level)
+        inward = []
+        for module, path, source in _read(wheel, level):
+            sources.append(source)
+            optional.update(_absolute(target, module, path) for target in source.reaches)
+            for target, name, _ in source.imports:
+                target = _absolute(target, module, path)
+                if target.partition(".")[0] not in wheel.tops:
+                    outward.setdefault((target, name), Demand(target, name, module))
+                    continue
+                inward += _lineage(target)
+                # `from package import x` imports a submodule only if the package has no such name.
+                if name and _path(wheel, join(target, name)) and _leaves(wheel, target, name):
+                    inward.append(join(target, name))
+        level = [module for module in dict.fromkeys(inward) if module not in seen]
+    sources += [source for _, _, source in _read(wheel, sorted(optional - seen))]
+    foreign = (d for d in outward.values() if d.module.partition(".")[0] not in _STANDARD)
+    return list(foreign), _live(sources)
+
+
+def _leaves(wheel: Wheel, package: str, name: str) -> bool:
+    binds = wheel.source(path).binds if (path := _path(wheel, package)) else []
+    return ANY not in binds and name not in binds
+
+
+def _live(sources: Sequence[Source]) -> list[str]:
+    """The hooks of code that runs at import, or of a function that such code mentions."""
+    used = {"", *(word for source in sources for word in source.uses)}
+    return sorted({h for s in sources for name in s.hooks if name in used for h in s.hooks[name]})
+
+
+def _hooked(hooks: Sequence[str], gap: Demand) -> bool:
+    modules = _lineage(join(gap.module, gap.name) if gap.name else gap.module)
+    names = [gap.name, ANY, "__getattr__", "__class__"] if gap.name else []
+    ways = [f"module:{module}" for module in (ANY, *modules)] + [f"name:{n}" for n in names]
+    ways += [f"into:{gap.module.rpartition('.')[2]}"] if gap.name else []
+    return any(way in hooks for way in ways)
+
+
+def _unless_hooked(wheel: Wheel, gap: Demand) -> Demand | None:
+    if any(path.endswith(".pth") and "/" not in path for path in wheel.paths):
+        return None
+    level = [*_lineage(gap.module), gap.importer]
+    if not all(path.endswith(".py") for m in level if (path := _path(wheel, m))):
+        return None
+    seen, sources = set(level), []
+    for _ in range(_HOOK_DEPTH + 1):
+        found = _read(wheel, level)
+        sources += [source for _, _, source in found]
+        reached = {_absolute(t, module, path) for module, path, s in found for t in s.reaches}
+        level = sorted(reached - seen)
+        seen |= reached
+    return None if _hooked(_live(sources), gap) else gap
+
+
+def _may_be_supplied(site: Site, provider: Wheel, gap: Demand) -> bool:
+    """A dependency such as `acme-plugins` may install its files inside `acme`."""
+    top = gap.module.partition(".")[0]
+    relative = re.compile(rf"(?:^|-){re.escape(top.lower().replace('_', '-'))}(?:-|$)")
+    wheels = dict.fromkeys([provider, *site.pinned])
+    names = {name for wheel in wheels for name in site.dependencies(wheel) if relative.search(name)}
+    others = [site.newest(name) for name in sorted(names - {wheel.name for wheel in wheels})]
+    return any(
+        other is None or (other is not provider and top in other.folders)
+        for other in (*wheels, *others)
+    )
+
+
+def _refutation(site: Site, path: Sequence[Wheel], demand: Demand, gap: Demand) -> Refutation:
+    provider, wheels = path[-1], list(dict.fromkeys(path))
+    what = f"{gap.name} in {gap.module}" if gap.name else f"module {gap.module}"
+    who = f"{demand.importer} of {path[-2]}" if demand.importer else "a probe"
+    by = f" by way of {demand.module}" if demand.module != gap.module else ""
+    reason = f"{provider} has no {what}, which {who} imports{by}."
+    kind = "name" if gap.name else "module"
+    return site.refutation(kind, wheels, reason, f"{provider.name} has no {what}", None)

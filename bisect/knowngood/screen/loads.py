@@ -1,0 +1,183 @@
+"""Why a compiled module wouldn't load, or couldn't run on the target."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from posixpath import basename
+
+from knowngood.model.outcome import Refutation
+from knowngood.screen import cuda
+from knowngood.screen.elf import Linking
+from knowngood.screen.mangling import demangle
+from knowngood.screen.site import Site
+from knowngood.screen.symbols import OUTSIDE, Gap, gaps, libraries
+from knowngood.screen.wheels import Wheel
+
+_PLATFORM = re.compile(r"(\w+)-manylinux_2_(\d+)")
+_GLIBC = re.compile(r"GLIBC_2\.(\d+)[.\d]*")
+_OTHER_PYTHON = re.compile(r"\.cpython-(\d+)")
+
+
+def modules(site: Site, globs: Sequence[str]) -> Iterator[tuple[Wheel, str]]:
+    """The compiled modules that the globs name, less those built for another Python."""
+    python = site.target.minor_python.replace(".", "")
+
+    def matching(wheel: Wheel) -> list[str]:
+        paths = (p for p in wheel.shared_objects if any(_pattern(g).fullmatch(p) for g in globs))
+        return [p for p in paths if all(tag == python for tag in _OTHER_PYTHON.findall(p))]
+
+    for wheel in site.stack() if globs else ():
+        for path in wheel.once(("matching", *globs), functools.partial(matching, wheel)):
+            yield wheel, path
+
+
+def refute_on_target(site: Site, wheel: Wheel, path: str) -> Refutation | None:
+    """What needs no other package to be known."""
+    if (module := wheel.module(path)) is None:
+        return None
+    (linking, code), target, who = module, site.target, f"{wheel}'s {_short(path)}"
+
+    def refuted(kind: str, reason: str, summary: str) -> Refutation:
+        return site.refutation(kind, [wheel], f"{who} {reason}.", summary, wheel.name)
+
+    if platform := _PLATFORM.fullmatch(target.platform):
+        if linking.cpu and linking.cpu != platform[1]:
+            reason = f"is compiled for {linking.cpu}, and the target is {platform[1]}"
+            return refuted("cpu", reason, f"compiled for {linking.cpu}")
+        asked = (_GLIBC.fullmatch(version) for _, version in linking.needed_versions)
+        if (glibc := max((int(m[1]) for m in asked if m), default=0)) > int(platform[2]):
+            reason = f"needs glibc 2.{glibc}, and the target has 2.{platform[2]}"
+            return refuted("glibc", reason, f"needs glibc 2.{glibc}")
+    runtime = cuda.linked_runtime(linking.needed)
+    if runtime and target.cuda and runtime[1] > target.cuda.major:
+        reason = f"needs {runtime[0]}, and the target runs CUDA {target.cuda} at most"
+        return refuted("cuda", reason, f"needs CUDA {runtime[1]}")
+    for gpu in target.gpus:
+        if code and not code.runs_on(gpu):
+            reason = (
+                f"has no code for a GPU of capability {gpu}, only for {_list(code.capabilities)}"
+            )
+            return refuted("gpu", reason, f"kernels have no code for GPU {gpu}")
+    return None
+
+
+def refute_beside(site: Site, wheel: Wheel, path: str) -> Refutation | None:
+    """What depends on the packages that supply its libraries."""
+    units = wheel.once(("units", path), lambda: _units(wheel, path))
+    for unit in units:
+        if module := wheel.module(unit):
+            beside = suppliers(site, wheel, module[0])
+            why = _wrong_runtime(site, wheel, unit, module[0], beside)
+            if why := why or _missing_symbols(site, wheel, unit, module[0], beside, units):
+                return why
+    return None
+
+
+def suppliers(site: Site, wheel: Wheel, linking: Linking) -> list[Wheel]:
+    """The other wheels that hold libraries that it needs."""
+    wanted = [name for name in linking.needed if name not in libraries(wheel)]
+    found = [w for w in site.stack() if any(name in libraries(w) for name in wanted)]
+    for name in wheel.requires():
+        if all(OUTSIDE.fullmatch(n) or any(n in libraries(w) for w in found) for n in wanted):
+            break
+        other = site.get(name) if _resembles(name, wanted) else None
+        if other and other not in found and any(n in libraries(other) for n in wanted):
+            found.append(other)
+    return found
+
+
+def _resembles(package: str, needed: Sequence[str]) -> bool:
+    """Spares reading every dependency: `torch` may hold libtorch_cpu.so, and `numpy` won't."""
+    words = [word for word in package.split("-") if len(word) > 2]
+    return any(word in name.lower() for word in words for name in needed)
+
+
+def _units(wheel: Wheel, path: str) -> list[str]:
+    """The module, and the libraries of its own wheel that loading it loads."""
+    units = [path]
+    for unit in units:
+        module = wheel.module(unit)
+        for name in module[0].needed if module else ():
+            copies = libraries(wheel).get(name, [])
+            if len(copies) == 1 and copies[0] not in units:
+                units += copies
+    return units
+
+
+def _wrong_runtime(
+    site: Site, wheel: Wheel, unit: str, linking: Linking, beside: Sequence[Wheel]
+) -> Refutation | None:
+    """A module finds the runtime because the package beside it has loaded one, unless it has
+    its own, or searches folders outside its wheel, where any dependency may have put one."""
+    runtime = cuda.linked_runtime(linking.needed)
+    if runtime is None or any("$" in folder and "/nvidia" in folder for folder in linking.paths):
+        return None
+    library, major = runtime
+    for other in (*site.stack(), *beside):
+        if library in libraries(other) or cuda.declared_runtimes(other) & {0, major}:
+            return None
+    for other in beside:
+        if majors := cuda.declared_runtimes(other):
+            reason = (
+                f"{wheel}'s {_short(unit)} needs {library}, and {other} brings CUDA {min(majors)}."
+            )
+            return site.refutation("cuda", [wheel, other], reason, _wont_load(other), wheel.name)
+    return None
+
+
+def _missing_symbols(
+    site: Site,
+    wheel: Wheel,
+    unit: str,
+    linking: Linking,
+    beside: Sequence[Wheel],
+    units: Sequence[str],
+) -> Refutation | None:
+    wheels = [wheel, *beside]
+    if runtime := cuda.linked_runtime(linking.needed):
+        brought = {found for other in wheels for found in cuda.runtime_wheels(site, other)}
+        if len(brought) == 1:
+            wheels += [w for w in brought if w and w not in wheels and runtime[0] in libraries(w)]
+    if not any(name in libraries(other) for other in wheels for name in linking.needed):
+        return None
+    question = " ".join(["gaps", unit, units[0], *(other.key for other in wheels)])
+    if not (found := wheel.fact(question, lambda: _described(gaps(linking, wheels, units)))):
+        return None
+    what, lacking = found[0], wheels[found[1]]
+    reason = f"{wheel}'s {_short(unit)} needs {what}, which {lacking} doesn't define."
+    summary = _wont_load(lacking) if lacking is not wheel else "compiled code doesn't load"
+    basis = list(dict.fromkeys([wheel, *beside, lacking]))
+    return site.refutation("symbol", basis, reason, summary, wheel.name)
+
+
+def _described(found: Sequence[Gap]) -> tuple[str, int] | None:
+    if not found:
+        return None
+    first = found[0]
+    if not first.symbol:
+        return f"version {first.version} of {first.library}", first.wheel
+    version = f" (version {first.version})" if first.version else ""
+    others = sum(gap.wheel == first.wheel for gap in found) - 1
+    more = f" and {others} more symbol{'s' * (others > 1)}" if others else ""
+    return f"{demangle(first.symbol)}{version}{more}", first.wheel
+
+
+def _wont_load(other: Wheel) -> str:
+    return f"compiled code doesn't load on {other}"
+
+
+def _short(path: str) -> str:
+    name = basename(path)
+    return name if name.startswith("lib") else name.partition(".")[0]
+
+
+def _list(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+@functools.cache
+def _pattern(glob: str) -> re.Pattern[str]:
+    """As a shell reads it: only `**/` crosses folders."""
+    wild = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+    parts = re.findall(r"\*\*/|\[[\w-]+\]|.", glob)
+    return re.compile("".join(wild.get(p) or (p if len(p) > 1 else re.escape(p)) for p in parts))

@@ -1,0 +1,171 @@
+"""What a Python module binds and imports when it is imported, read from its text.
+
+Every doubt widens `binds` and `hooks`, and narrows `imports`: both keep the screen silent.
+"""
+
+import ast
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+ANY = "*"
+
+_STRING_OR_COMMENT = re.compile(
+    r"""\#[^\n]*"""
+    r'''|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'''
+    r"""|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''"""
+    r'''|"[^"\\\n]*(?:\\.[^"\\\n]*)*"'''
+    r"""|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""",
+    re.DOTALL,
+)
+_NEXT_STATEMENT = re.compile(r"\n(?=[^\s)\]}])")
+_DEFINITION = re.compile(r"(?:async\s+def|def|class)\s+(\w+)")
+_METHOD = re.compile(r"\n([ \t]+)(?:async )?def .*(?:\n(?:\1[ \t)].*|[ \t]*$))*", re.MULTILINE)
+_IMPORT = re.compile(r"(?:from|import)\s[^;]*")
+_WORD = re.compile(r"[^\W\d]\w*")
+_GLOBAL = re.compile(r"global[ \t]+([\w, \t]+)")
+_QUOTED = r"""(?:\s*["']([\w.]+)["']\s*[],)])?"""
+_REGISTERS = re.compile(
+    rf"modules(?:\[(?=[^\n]*\]\s*=(?!=))|\.(?:setdefault|update|__setitem__)\(|\s*\|=){_QUOTED}"
+)
+_FINDS = re.compile(
+    r"meta_path|path_hooks|__path__\s*(?:[+:]?=(?!=)|\.\w+\(|\[:)|declare_namespace"
+)
+_OWN_NAMES = re.compile(rf"globals\(\)(?:\[{_QUOTED})?")
+_RUNS_TEXT = re.compile(r"(?<![\w.])(?:exec\(|(?:locals|vars)\(\))|global_enum|\._convert_\(")
+_SELF = re.compile(r"modules(?:\[|\.get\()__name__|import_module\(__name__|f_globals")
+_ASSIGNS = re.compile(r"\.(\w+)\s*=(?!=)")
+_SETS = re.compile(rf"setattr\(\s*([\w.]+)[^,\n]*,{_QUOTED}")
+_UPDATES = re.compile(r"(?:\b(\w+)\.__dict__|vars\(([\w.]+)\))(?:\[|\.update|\.setdefault)")
+_SOME_MODULE = re.compile(r"(?:^|_)(?:m|mod|modules?|pkg|package)$")
+_QUIET = threading.Lock()
+
+
+@dataclass(slots=True)
+class Source:
+    binds: list[str] = field(default_factory=list)
+    """Names that it may have. With `ANY`, it may have any."""
+    imports: list[tuple[str, str, str]] = field(default_factory=list)
+    """Module (with its leading dots), name and alias, for each import that always runs."""
+    reaches: list[str] = field(default_factory=list)
+    """Modules that importing it may import, conditions aside."""
+    uses: list[str] = field(default_factory=list)
+    """Words in the code that runs at import."""
+    hooks: dict[str, list[str]] = field(default_factory=dict)
+    """What each function, or under "" the module itself, may add to other modules: `module:NAME`
+    or `name:NAME`, where NAME may be `ANY`, or `into:LAST` for any name in a module called LAST."""
+
+
+def read_source(data: bytes) -> Source:
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    # Parsing is most of the cost, and the bodies of definitions are most of the text.
+    bodies: dict[str, str] = {}
+    outline, running = [], []
+    for statement in _NEXT_STATEMENT.split(_STRING_OR_COMMENT.sub(_flatten, text)):
+        if match := _DEFINITION.match(statement):
+            bodies[match[1]] = bodies.get(match[1], "") + statement
+            outline.append(f"def {match[1]}(): pass")
+            running.append(_METHOD.sub("", statement[match.end() :]) if statement[0] == "c" else "")
+        else:
+            outline.append(statement)
+            running.append("" if _IMPORT.fullmatch(statement) else statement)
+    try:
+        with _QUIET, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse("\n".join(outline))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return Source([ANY], hooks={"": [f"module:{ANY}"]})
+
+    source, code = Source(), "\n".join(running)
+    binds, imported = set[str](), dict[str, str]()
+    for node in ast.walk(tree):
+        binds.update(_bound(node))
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imported |= {a.asname: a.name.rpartition(".")[2] for a in node.names if a.asname}
+            for module, name, _ in _imports(node):
+                source.reaches += [module, join(module, name)] if name else [module]
+    everything = "\n".join([code, *bodies.values()])
+    binds.update(name for names in _GLOBAL.findall(everything) for name in _WORD.findall(names))
+    binds.update(name or ANY for name in _OWN_NAMES.findall(everything))
+    runs_text = _RUNS_TEXT.search(code) or "exec(" in everything
+    if "__getattr__" in binds or runs_text or _SELF.search(everything):
+        binds.add(ANY)
+    source.binds = [ANY] if ANY in binds else sorted(binds)
+    source.imports = [
+        found
+        for node in tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for found in _imports(node)
+    ]
+    aliases = {name for _, name, alias in source.imports if name and alias != name}
+    source.uses = sorted({*_WORD.findall(code), *aliases})
+    source.hooks = _spread({**bodies, "": code}, imported)
+    return source
+
+
+def join(module: str, name: str) -> str:
+    return module + name if module.endswith(".") else f"{module}.{name}"
+
+
+def _flatten(match: re.Match[str]) -> str:
+    token = match[0]
+    return "" if token[0] == "#" else '""' if "\n" in token else token
+
+
+def _bound(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        yield from (alias.asname or alias.name.partition(".")[0] for alias in node.names)
+    elif not isinstance(node, ast.alias):  # Definitions, `except ... as`, and `match` patterns.
+        names = (getattr(node, "name", None), getattr(node, "rest", None))
+        yield from (name for name in names if isinstance(name, str))
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            yield alias.name, "", ""
+        else:
+            name = "" if alias.name == "*" else alias.name
+            yield "." * node.level + (node.module or ""), name, alias.asname or name
+
+
+def _assigned(code: str) -> set[str]:
+    own = ("self", "cls")
+    found = _ASSIGNS.finditer(code)
+    return {f"name:{m[1]}" for m in found if not code.endswith(own, 0, m.start())}
+
+
+def _hooks(code: str, imported: dict[str, str]) -> set[str]:
+    hooks = _assigned(code)
+    if "modules" in code:
+        hooks.update(f"module:{name or ANY}" for name in _REGISTERS.findall(code))
+    if ("path" in code or "namespace" in code) and _FINDS.search(code):
+        hooks.add(f"module:{ANY}")
+    if "setattr(" in code or "__dict__" in code or "vars(" in code:
+        updates = [(one or other, "") for one, other in _UPDATES.findall(code)]
+        for owner, name in (*_SETS.findall(code), *updates):
+            last = owner.rpartition(".")[2]
+            if name:
+                hooks.add(f"name:{name}")
+            elif _SOME_MODULE.search(last):
+                hooks.add(f"name:{ANY}")
+            elif last not in ("self", "cls"):
+                hooks.add(f"into:{imported.get(last, last)}")
+    return hooks
+
+
+def _spread(bodies: dict[str, str], imported: dict[str, str]) -> dict[str, list[str]]:
+    """Whatever mentions a function that has hooks has them too."""
+    hooks = {name: _hooks(code, imported) for name, code in bodies.items()}
+    pending = [name for name in hooks if name and hooks[name]]
+    while pending:
+        callee = pending.pop()
+        for name, code in bodies.items():
+            if not hooks[callee] <= hooks[name] and callee in code:
+                hooks[name] |= hooks[callee]
+                pending += [name] if name else []
+    return {name: sorted(found) for name, found in hooks.items() if found}
