@@ -1,0 +1,1 @@
+"""Every difference between upstream releases, told by features and never by version numbers."""

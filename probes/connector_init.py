@@ -1,0 +1,31 @@
+"""vLLM starts the connector in both roles and serves a request, alone and in a MultiConnector."""
+
+from dataclasses import replace
+
+from _rig import engine, report
+from _rig.connector import Connector
+from _rig.upstream import vllm_engine
+from _rig.verdict import Fail
+
+
+def start_and_serve(connector: Connector) -> None:
+    if connector.wrapped and not vllm_engine.has_multi_connector():
+        report.note("This vLLM has no MultiConnector.")
+        return
+    # Some pairs start well and fail on the second step, so the request takes several.
+    prompt, _ = engine.prompt_to_hit(connector, f"wrapped: {connector.wrapped}")
+    engine.Engine(connector, engine.room_for(prompt)).ask(prompt)
+
+
+def main() -> None:
+    engine.prepare()
+    connector = Connector.start()
+    engine.run(start_and_serve, connector)
+    try:
+        engine.run(start_and_serve, replace(connector, wrapped=True))
+    except Fail as failure:
+        raise Fail(f"inside MultiConnector: {failure}", failure.owner) from None
+
+
+if __name__ == "__main__":
+    report.run(main)

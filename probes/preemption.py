@@ -1,0 +1,56 @@
+"""With too few blocks, requests are preempted and resumed, and must find their KV as it was."""
+
+from functools import partial
+from typing import NamedTuple
+
+from _rig import engine, marks, report
+from _rig.connector import Connector
+from _rig.verdict import Unjudged
+
+
+class Workload(NamedTuple):
+    blocks: int
+    requests: int
+    prompt: int
+    answer: int
+    batch: int
+    """The most tokens in one step."""
+    prefix_caching: bool = True
+
+
+WORKLOADS = (
+    # Answers cross several chunks, so a request resumes with more tokens than its prompt had.
+    Workload(blocks=301, requests=6, prompt=600, answer=700, batch=512),
+    # Long prompts, preempted before their prefill ends.
+    Workload(blocks=901, requests=8, prompt=4096, answer=400, batch=2048),
+    # Nothing is left in vLLM's own cache, so whatever isn't computed again comes from LMCache.
+    Workload(blocks=151, requests=5, prompt=530, answer=300, batch=2048, prefix_caching=False),
+)
+
+
+def count_preemptions(workload: Workload, connector: Connector) -> int:
+    running = engine.Engine(
+        connector,
+        workload.blocks,
+        max_num_batched_tokens=workload.batch,
+        enable_prefix_caching=workload.prefix_caching,
+    )
+    jobs = [
+        running.add(marks.tokens((workload, number), workload.prompt), workload.answer)
+        for number in range(workload.requests)
+    ]
+    running.drain()
+    return sum(job.preempted for job in jobs)
+
+
+def main() -> None:
+    engine.prepare()
+    connector = Connector.start()
+    counts = [engine.run(partial(count_preemptions, load), connector) for load in WORKLOADS]
+    print("preemptions in each workload:", *counts)
+    if not any(counts):
+        raise Unjudged("no workload made this vLLM preempt a request")
+
+
+if __name__ == "__main__":
+    report.run(main)
