@@ -115,7 +115,7 @@ class Log:
     """By pattern."""
     setting: Setting = field(default_factory=Setting)
     listed: bool = False
-    """The input held a list of all that was installed."""
+    """The input held a package list."""
     notes: tuple[str, ...] = ()
 
 
@@ -129,7 +129,9 @@ class Lore:
     """By variable: patterns whose one group is its value."""
     modules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By top-level module: the distributions that hold it, where the names differ."""
+    namespaces: tuple[str, ...] = ()
+    """The top-level modules that several distributions share."""
     libraries: Mapping[str, str] = field(default_factory=dict)
-    """By the start of a shared library's name: the distribution that holds it."""
+    """By the start of a shared library's name, or a symbol's: the distribution that holds it."""
     capabilities: Mapping[str, str] = field(default_factory=dict)
     """By a pattern for a GPU's name: its compute capability."""

@@ -1,0 +1,246 @@
+"""A missing module, name, attribute or argument: which releases have it, and so which pins fit.
+
+A package is named only if some of its releases meet the need and others don't, and nothing in
+the input shows that one of the first is installed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from packaging.specifiers import SpecifierSet
+
+from knowngood.diagnosis import absent
+from knowngood.diagnosis.caller import Caller
+from knowngood.diagnosis.needs import Need, asker
+from knowngood.diagnosis.shelf import Installed, Shelf, stretches
+from knowngood.diagnosis.survey import spread
+from knowngood.diagnosis.suspects import Suspect, of_its_day, suspects
+from knowngood.diagnosis.wheel import Answer, Wheel
+from knowngood.diagnosis.windows import Window, choose
+from knowngood.model.log import Crash
+from knowngood.model.pins import Release
+from knowngood.model.result import Finding
+
+_SAMPLES, _MORE_SAMPLES = 10, 30
+_MOST_SUSPECTS = 6
+_MOST_OTHER_IMPORTS = 30
+_LONG_AGO = timedelta(days=6 * 365)
+"""An application's error that only an older release would have spared is taken for a slip."""
+_VERBS = {"module": "imports", "name": "imports", "global": "uses", "attribute": "uses"}
+
+
+def explain_need(shelf: Shelf, crash: Crash, need: Need) -> Finding | None:
+    caller = Caller.at(shelf, asker(crash, need))
+    found = absent.from_python(caller, need)
+    for _, suspect in zip(
+        range(_MOST_SUSPECTS), suspects(shelf, crash, need, caller), strict=False
+    ):
+        if found := _Case.read(shelf, need, caller, suspect).finding():
+            break
+    lines = (*(caller.frame.shown if caller.frame else ()), crash.error)
+    return replace(found, lines=lines) if found else None
+
+
+@dataclass(frozen=True, slots=True)
+class _Case:
+    shelf: Shelf
+    need: Need
+    caller: Caller
+    suspect: Suspect
+    installed: Installed
+    releases: Sequence[Release]
+    answers: Sequence[Answer]
+
+    @classmethod
+    def read(cls, shelf: Shelf, need: Need, caller: Caller, suspect: Suspect) -> "_Case":
+        releases, installed = shelf.releases(suspect.name), shelf.installed(suspect.name)
+        some = [installed.releases[n] for n in spread(len(installed.releases), _SAMPLES)]
+        anchors = [releases.index(r) for r in (*some, of_its_day(releases, caller)) if r]
+        count = len(releases)
+        recent = {max(0, count - 2**power) for power in range(1, 6)}
+        for first in (spread(count, _SAMPLES), spread(count, _MORE_SAMPLES) | recent):
+            answers = shelf.survey(
+                releases, lambda w: w.meets(need, suspect.places), {*first, *anchors}
+            )
+            if {Answer.YES, Answer.GUARDED} & set(answers) and Answer.NO in answers:
+                break
+        return cls(shelf, need, caller, suspect, installed, releases, answers)
+
+    @property
+    def has(self) -> list[bool]:
+        firm = [answer in (Answer.YES, Answer.GUARDED) for answer in self.answers]
+        if any(firm) or not self.caller.package:
+            return firm
+        return [answer is Answer.HINTED for answer in self.answers]
+
+    def _lacking(self) -> list[int]:
+        """The positions that may be installed, given that the error arose."""
+        has, installed = self.has, self.installed
+        lacking = [n for n in range(len(has)) if not has[n]]
+        if installed.releases:
+            return [n for n in lacking if self.releases[n] in installed.releases]
+        if installed.stated:  # A build that was never released lies between two that were.
+            below = sum(release.version < installed.stated[-1] for release in self.releases)
+            return [n for n in lacking if n in (below - 1, below)]
+        return [n for n in lacking if self.answers[n] is not Answer.UNKNOWN]
+
+    def finding(self) -> Finding | None:
+        has, at, need = self.has, self._lacking(), self.need
+        whole = need.kind == "module" and (
+            "." not in need.name or need.name.partition(".")[0] in self.shelf.lore.namespaces
+        )
+        if whole and has[-1] and not self.installed.versions:
+            return absent.not_installed(self.caller, need, self.suspect.name)
+        if not at:
+            return absent.damaged(need, self.installed) if any(has) else None
+        if self.suspect.name == self.caller.name and not self.installed.releases:
+            return None
+        window = self._window(has, at)
+        if window is None:
+            return (
+                absent.outgrown(self.caller, need, self.suspect.name) if self.suspect.sure else None
+            )
+        then, now = window.nearest.uploaded, self.releases[at[-1]].uploaded
+        if not self.caller.member and then and now and now - then > _LONG_AGO and not need.module:
+            return None
+        return self._finding(has, at, window)
+
+    def _window(self, has: list[bool], at: list[int]) -> Window | None:
+        """Each further demand narrows the choice, unless it would leave nothing."""
+        releases, declared = self.releases, self.caller.declares(self.suspect.name)
+        fits = _narrowed(has, [all(_allows(s, r) for s in declared) for r in releases])
+        fits = _narrowed(fits, self._has_the_rest(fits))
+        day = of_its_day((r for r, fit in zip(releases, fits, strict=True) if fit), self.caller)
+        hint = releases.index(day) if day else None
+        window = choose(self.shelf, releases, fits, at, hint)
+        if (
+            window is None
+            or declared
+            or not self.caller.day
+            or self.suspect.name == self.caller.name
+        ):
+            return window
+        # Nothing says which releases the caller was made for, so those of its own day are safest.
+        assert window.nearest.wheel
+        compiled = not window.nearest.wheel.filename.endswith("-any.whl")
+        if compiled and (day or window.upgrade):
+            newest = (day or window.nearest).version
+            fits = [fit and r.version <= newest for r, fit in zip(releases, fits, strict=True)]
+        return choose(self.shelf, releases, fits, at, hint)
+
+    def _has_the_rest(self, fits: list[bool]) -> list[bool]:
+        """Whether each release also has all else that the failing file always imports from it."""
+        outline, own = self.caller.outline, self.suspect.name == self.caller.name
+        chosen = [release for release, fit in zip(self.releases, fits, strict=True) if fit]
+        if outline is None or own or not chosen:
+            return fits
+        sample = self.shelf.wheel(chosen[-1])
+        others = [
+            Need("name", name, module) if name else Need("module", module)
+            for module, name in outline["firm"]
+            if module.partition(".")[0] not in self.shelf.lore.namespaces
+            and sample.files_of(module.partition(".")[0])
+        ][:_MOST_OTHER_IMPORTS]
+
+        def has_all(wheel: Wheel) -> bool:
+            return all(wheel.meets(other) is not Answer.NO for other in others)
+
+        day = of_its_day(chosen, self.caller)
+        first = spread(len(chosen), 4) | ({chosen.index(day)} if day else set())
+        answers = self.shelf.survey(chosen, has_all, first) if others else [True] * len(chosen)
+        good = {r.version for r, yes in zip(chosen, answers, strict=True) if yes}
+        return [release.version in good for release in self.releases]
+
+    def _finding(self, has: list[bool], at: list[int], window: Window) -> Finding:
+        need, caller, name = self.need, self.caller, self.suspect.name
+        lacking = [self.releases[n] for n in at]
+        known = self.installed
+        if known.releases and len(lacking) < len(known.releases):
+            known = Installed(name, tuple(lacking))
+        good = self.releases.index(window.nearest)
+        bad = min(at, key=lambda n: (n < good) != window.upgrade or abs(n - good) / len(has))
+        private = ", which is private" if need.private and caller.name != name else ""
+        cause = f"{caller} {_VERBS.get(need.kind, 'calls')} {need.shown}{private}. "
+        cause += f"That is in {name} {stretches(self.releases, has)}, but not in "
+        if known.versions:
+            cause += f"the installed {known}."
+        else:
+            cause += f"{stretches(self.releases, [n in at for n in range(len(has))])}."
+        fix = window.advice
+        declared = caller.declares(name)
+        broken = declared and not any(_allows(s, r) for s in declared for r in lacking)
+        if broken:
+            cause += f" {caller.name} requires {name}{declared[-1]}, and the install overrode that."
+        elif not window.upgrade and caller.name != name and (later := caller.mended_in(need)):
+            fix += f" Or upgrade {caller.name}: {later.version} no longer does that."
+        return Finding(
+            packages=tuple(dict.fromkeys(filter(None, (name, caller.name)))),
+            owner=None if broken else self._owner(has, at),
+            confidence="confirmed" if self._certain(at, good, bad) else "likely",
+            cause=cause,
+            fix=fix,
+            requirements=(window.requirement,),
+            confirm=_confirm(need, self.suspect, window.nearest, self.releases[bad], self.shelf),
+        )
+
+    def _certain(self, at: list[int], good: int, bad: int) -> bool:
+        """Whether the wheels leave no other reading of the error."""
+        need, seen = self.need, bool(self.installed.releases)
+        if any(self.answers[n] is not Answer.NO for n in (at if seen else [bad])):
+            return False
+        if self.answers[good] is Answer.HINTED or (self.installed.stated and not seen):
+            return False
+        if seen and len(at) == len(self.installed.releases):
+            return self.suspect.sure or (bool(self.caller.package) and need.kind != "attribute")
+        # The error is then the only sign that the installed release lacks it. An instance may
+        # lack what its class sets, and a module what it defines under a condition.
+        plain = Answer.GUARDED not in self.answers and (need.kind != "attribute" or need.mangled)
+        whole = need.kind == "module" and "." not in need.name
+        return plain and not whole and (self.suspect.sure or need.mangled)
+
+    def _owner(self, has: list[bool], at: list[int]) -> str | None:
+        """The caller chose to rely on it, unless the suspect lost it only for a while, or is
+        itself built on the caller."""
+        name, caller = self.suspect.name, self.caller.name
+        if self.installed.releases and any(has[: at[0]]) and any(has[at[-1] :]):
+            return self.shelf.owner(name)
+        if caller is None:
+            return None
+        plugin = self.shelf.declared(self.releases[at[-1]], caller) is not None
+        return self.shelf.owner(name if plugin and name not in self.caller.requires else caller)
+
+
+def _allows(specifier: SpecifierSet, release: Release) -> bool:
+    return specifier.contains(release.version, prereleases=True)
+
+
+def _narrowed(fits: list[bool], demand: list[bool]) -> list[bool]:
+    both = [a and b for a, b in zip(fits, demand, strict=True)]
+    return both if any(both) else fits
+
+
+def _confirm(need: Need, suspect: Suspect, good: Release, bad: Release, shelf: Shelf) -> str:
+    ends = f"--good {good.name}=={good.version} --bad {bad.name}=={bad.version}"
+    start = f"knowngood bisect --python {shelf.index.target.minor_python} {ends}"
+    if need.module:
+        code = (
+            f"import {need.name}"
+            if need.kind == "module"
+            else f"from {need.holder} import {need.name}"
+        )
+        return f"{start} -- python -c '{code}'"
+    module, _, name = suspect.places[0].rpartition(".")
+    callee = f"{name}.{need.function}" if need.holder else name
+    checks = {
+        "keyword": f"signature({callee}).bind_partial({need.name}=0)",
+        "positional": f"signature({callee}).bind_partial(*range({need.name}))",
+        "required": f'p = signature({callee}).parameters.get("{need.name}"); '
+        "assert not p or p.default is not p.empty",
+    }
+    if need.mangled:
+        return f"{start} -- python -c 'from {module} import {name}; {name}.{need.name}'"
+    if need.kind == "attribute":
+        return f"{start} -r requirements.txt -- YOUR_COMMAND"
+    code = f"from inspect import signature; from {module} import {name}; {checks[need.kind]}"
+    return f"{start} -- python -c '{code}'"

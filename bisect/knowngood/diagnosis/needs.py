@@ -1,0 +1,122 @@
+"""What an error says was missing."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from knowngood.model.log import Crash, Frame
+
+Kind = Literal["module", "name", "global", "attribute", "keyword", "required", "positional"]
+"""A `name` is imported from a module; a `global` is read off one. The last three are calls."""
+
+_CALLEE = r"(?:[\w<>]+\.)*?(?:(?P<holder>\w+)\.)?(?P<function>\w+)\(\)"
+_FORMS: tuple[tuple[Kind, str], ...] = (
+    ("module", r"No module named '(?P<name>[\w.]+)'"),
+    ("name", r"cannot import name '(?P<name>\w+)' from '(?P<holder>[\w.]+)'(?: \((?P<path>.*))?"),
+    ("global", r"^[Mm]odule [`']?(?P<holder>[\w.]+)[`']? has no attribute [`']?(?P<name>\w+)"),
+    ("global", r"^`(?P<holder>\w+)\.(?P<name>\w+)` (?:was|has been) removed"),
+    (
+        "attribute",
+        r"""^(?:type object )?['"]?(?:[\w.]+\.)?(?P<holder>\w+)['"]? (?:object )?has no """
+        r"""(?:attribute|field) ['"]?(?P<name>\w+)""",
+    ),
+    ("keyword", rf"^{_CALLEE} got an unexpected keyword argument '(?P<name>\w+)'"),
+    ("required", rf"^{_CALLEE} missing \d+ required [\w-]+ arguments?: '(?P<name>\w+)'"),
+    ("positional", rf"^{_CALLEE} takes [\w ]+? positional arguments? but (?P<name>\d{{1,3}}) "),
+)
+_BUILT_IN = re.compile(
+    r"NoneType|str|bytes|int|float|bool|list|tuple|dict|set|frozenset|function|method|module|type"
+    r"|object|generator|coroutine|builtin_function_or_method|Namespace|SimpleNamespace|\w*Mock"
+)
+_MANGLED = re.compile(r"_([A-Za-z]\w*?)(__\w+)(?<!__)")
+_MACHINERY = re.compile(r"__getattr(?:ibute)?__|__setattr__|import_module|find_spec|exec_module")
+_FORWARDS = re.compile(r"\*args, \*\*kw")
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    kind: Kind
+    name: str
+    """For a `positional` call, how many arguments were given."""
+    holder: str = ""
+    """The module, or the bare name of the class."""
+    function: str = ""
+    path: str = ""
+    """Where the error says that the module is."""
+
+    @property
+    def module(self) -> str:
+        """Empty where the error doesn't name one."""
+        if self.kind == "module":
+            return self.name
+        return self.holder if self.kind in ("name", "global") else ""
+
+    @property
+    def mangled(self) -> bool:
+        return self.kind == "attribute" and _MANGLED.fullmatch(self.name) is not None
+
+    @property
+    def private(self) -> bool:
+        parts = f"{self.module}.{self.function or self.name}".split(".")
+        return any(part.startswith("_") and not part.endswith("__") for part in parts)
+
+    @property
+    def word(self) -> str:
+        """What a line that has this need is likely to spell."""
+        if self.function:
+            return self.holder if self.function in ("__init__", "__new__") else self.function
+        return self.name.rpartition(".")[2]
+
+    @property
+    def shown(self) -> str:
+        callee = f"{self.holder}.{self.function}()".lstrip(".")
+        match self.kind:
+            case "module":
+                return f"the module {self.name}"
+            case "keyword":
+                return f"{callee} with the argument {self.name}"
+            case "required":
+                return f"{callee} without the argument {self.name}"
+            case "positional":
+                return f"{callee} with {self.name} positional arguments"
+        mangled = _MANGLED.fullmatch(self.name)
+        return f"{self.holder}.{mangled[2] if mangled and self.mangled else self.name}"
+
+
+def need_of(crash: Crash) -> Need | None:
+    for kind, form in _FORMS:
+        if found := re.search(form, crash.message):
+            parts = {key: value or "" for key, value in found.groupdict().items()}
+            if kind == "attribute" and (mangled := _MANGLED.fullmatch(parts["name"])):
+                parts["holder"] = mangled[1]
+            need = Need(kind, **parts)
+            if not need.module and _BUILT_IN.fullmatch(need.holder):
+                return None
+            return _with_class(need, crash)
+    return None
+
+
+def _with_class(need: Need, crash: Crash) -> Need:
+    """Before Python 3.10 an error names `__init__()` alone, and only the call shows its class."""
+    if need.function == "__init__" and not need.holder and crash.frames:
+        called = re.findall(r"\b([A-Z]\w+)\(", crash.frames[-1].source)
+        return Need(need.kind, need.name, called[0] if called else "", need.function)
+    return need
+
+
+def asker(crash: Crash, need: Need) -> Frame | None:
+    """The frame that had the need, rather than one that passed it on."""
+    frames = [
+        frame
+        for frame in crash.frames
+        if not frame.standard and not _MACHINERY.fullmatch(frame.function)
+    ]
+    while len(frames) > 1 and _passes_on(frames[-1], need):
+        frames.pop()
+    return frames[-1] if frames else None
+
+
+def _passes_on(frame: Frame, need: Need) -> bool:
+    if need.function:
+        return _FORWARDS.search(frame.source) is not None and "super(" not in frame.source
+    return frame.source.startswith("raise ") or "import_module(" in frame.source

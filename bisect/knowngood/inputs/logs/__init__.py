@@ -1,0 +1,1 @@
+"""Logs as they really come, read as a stream."""
