@@ -29,11 +29,12 @@ class _Shown(Progress):
     def __init__(self, console: Console, status: Status | None) -> None:
         self._console, self._status = console, status
         self._last = ""
+        self._trial: tuple[str, ...] = ()
 
     def step(self, text: str) -> None:
         if self._status:
             self._status.update(Text(plain(text), no_wrap=True, overflow="ellipsis"))
-        elif text != self._last and not text.startswith(("Running ", "Installing ")):
+        elif text != self._last and not text.startswith(("Running ", "Installing ", "Resolving ")):
             self.say(text)
         self._last = text
 
@@ -41,6 +42,9 @@ class _Shown(Progress):
         self._console.print(Text(plain(text)), soft_wrap=True)
 
     def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
+        said, self._trial = self._trial, (label, outcome.probe, outcome.verdict, outcome.error)
+        if said == self._trial:  # a rerun that agrees
+            return
         cost = "ledger" if cached else f"{outcome.seconds:.1f} s"
         line = Text.assemble(MARKS[outcome.verdict], plain(f" {outcome.probe} on {label} "))
         line.append(f"({cost})", "dim")

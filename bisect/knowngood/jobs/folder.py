@@ -33,6 +33,9 @@ class RunFolder:
     def write(self, name: str, content: str | bytes) -> str:
         """Returns the file's path as the user should see it."""
         write_whole(self.path / name, content)
+        return self.shown(name)
+
+    def shown(self, name: str) -> str:
         return shown(self.path / name)
 
     def finish(self, result: Result) -> str:

@@ -26,6 +26,7 @@ from knowngood.lab.targets import choose_target
 from knowngood.lab.uv import Uv
 from knowngood.model.errors import BadInput
 from knowngood.model.progress import Progress
+from knowngood.model.result import Result, Status
 from knowngood.model.sources import Sources
 from knowngood.model.stack import Stack
 from knowngood.model.target import Target
@@ -79,6 +80,16 @@ class Setting:
         if self.lab.bench.has_gpu():
             return ""
         return self.gpus.absence or f"no GPU here has capability {' or '.join(self.target.gpus)}"
+
+    def lacks_gpu(self) -> Result | None:
+        """The early end of a run that requires a GPU where there is none."""
+        if not (self.options.require_gpu and self.no_gpu):
+            return None
+        return Result(
+            Status.FAIL,
+            f"gpu evidence was required, but {self.no_gpu}. Nothing was run.",
+            next_steps=("Run it on a host with the target's GPU, or drop --require gpu.",),
+        )
 
 
 @contextlib.contextmanager

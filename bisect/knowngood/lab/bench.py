@@ -11,11 +11,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from uv import find_uv_bin
+
 from knowngood.lab import gpus, isolation, process
 from knowngood.lab.cache import Cache
 from knowngood.lab.environments import Environment, Environments
 from knowngood.lab.runs import Run
-from knowngood.lab.uv import NO_ROOM, Uninstallable
+from knowngood.lab.uv import NO_ROOM, NoSolution, Uninstallable
 from knowngood.model.errors import Trouble
 from knowngood.model.pins import File
 from knowngood.model.redact import redact
@@ -39,6 +41,8 @@ class Order:
     timeout: float
     existing: Environment | None = None
     """Somebody's own environment, to use in place of `files`."""
+    script: str = ""
+    """A PEP 723 script that repeats the probe, to be run by `uv run` in its place."""
 
 
 class Bench(Protocol):
@@ -81,11 +85,25 @@ class LocalBench:
         if order.existing:
             return self._run_in(order.existing, order, cancel)
         try:
+            if order.script:
+                return self._rehearse(order, cancel)
             with self.environments.lease(order.files, order.sources) as lease:
                 run = self._run_in(lease.environment, order, cancel)
-        except Uninstallable as why:
+        except (Uninstallable, NoSolution) as why:
             return Run(125, void=f"it can't be installed: {why}")
         return replace(run, void=lease.harm or run.void)
+
+    def _rehearse(self, order: Order, cancel: threading.Event | None) -> Run:
+        """As the script's reader will run it: in an empty folder, with none of our variables."""
+        with self.environments.for_script(order.script, order.files, order.sources) as made:
+            environment, folder = made
+            command = (find_uv_bin(), "run", "--offline", "--active", "repro.py")
+            env = {"UV_NO_SYNC": "0", "UV_NO_PROGRESS": "1"}
+            env |= {} if self._devices(order.probe) else {"CUDA_VISIBLE_DEVICES": ""}
+            probe = Probe(order.probe.name, command, folder)
+            # For a hang the script has a time limit of its own, which must come first.
+            inner = replace(order, probe=probe, env=env, timeout=order.timeout + 30)
+            return self._run_in(environment, inner, cancel)
 
     def _devices(self, probe: Probe) -> Sequence[Device]:
         return self.devices if probe.command or probe.gpu != "no" else ()

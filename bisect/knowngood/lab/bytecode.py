@@ -16,11 +16,14 @@ from knowngood.model.pins import File
 
 
 def link(prefix: Path, store: Path, python: Python, site: Path, files: Sequence[File]) -> None:
-    hashes = {file.name: file.sha256 for file in files}
+    """Of `files`, those that aren't installed in `site` are ignored."""
+    installed = {path.name.lower() for path in site.glob("*.dist-info")}
+    stems = {"-".join(file.filename.lower().split("-")[:2]): file for file in files}
+    hashes = {f.name: f.sha256 for stem, f in stems.items() if f"{stem}.dist-info" in installed}
     fillers: defaultdict[str, set[str]] = defaultdict(set)
     for name, rows in records(site):
         for top in {row[0].partition("/")[0] for row in rows if row[0].endswith(".py")}:
-            fillers[top].add(hashes.get(name) or name)
+            fillers[top].add(hashes.get(name) or digest(rows))
     shared = {site / top: sorted(wheels) for top, wheels in fillers.items() if top.isidentifier()}
     for source, identity in {python.stdlib: [python.build], **shared}.items():
         kept = store / f"{source.name}-{digest(identity)[:20]}"

@@ -74,6 +74,20 @@ class Environments:
                 lease.harm = f"it changed the environment under test ({harmed[0]})"
             self._release(files, environment, retire=bool(harmed or added))
 
+    @contextlib.contextmanager
+    def for_script(
+        self, script: str, like: Sequence[File], sources: Sources
+    ) -> Iterator[tuple[Environment, Path]]:
+        """The environment that a PEP 723 header asks for, and a folder with only the script."""
+        place = self._new_place()
+        try:
+            write_whole(place / "empty/repro.py", script)
+            self._uv.install_script(place / "env", place / "empty/repro.py", sources)
+            yield self._finish(place, like), place / "empty"
+        finally:
+            inspect(place, self._uv)
+            _remove(place)
+
     def close(self) -> None:
         if home := self._home.peek(None):
             _clear(home[0], self._uv, busy=[e.folder.parent for e in +self._users])
@@ -93,11 +107,18 @@ class Environments:
             _remove(idle.folder.parent)
 
     def _build(self, files: tuple[File, ...], sources: Sources) -> Environment:
+        place = self._new_place()
+        self._announce(files)
+        self._uv.install(place / "env", files, sources)
+        return self._finish(place, files)
+
+    def _new_place(self) -> Path:
         place = self._home.get(None, self._move_in)[0] / secrets.token_hex(4)
         place.mkdir()
+        return place
+
+    def _finish(self, place: Path, files: Sequence[File]) -> Environment:
         folder = place / "env"
-        self._announce(files)
-        self._uv.install(folder, files, sources)
         site = next(folder.glob("lib/python*/site-packages"))
         bytecode.link(place / "bytecode", self._cache.bytecode, self._python, site, files)
         write_whole(place / "snapshot.json", json.dumps(snapshots.take(folder)))

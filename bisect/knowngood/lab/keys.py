@@ -24,6 +24,7 @@ def key_of(order: Order, host: Mapping[str, str]) -> str:
         probe.command or probe.name,
         {os.path.relpath(path, root): _contents(path) for root, path in _sources(probe)},
         env,
+        order.script,
         # A variable that names a file, as for a library's settings, stands for its contents.
         {name: _contents(path) for name, path in named.items() if os.path.isfile(path)},
     )

@@ -120,15 +120,19 @@ class Lab:
                 order = self._order({} if existing else pins, probe)
             except Uninstallable as why:
                 return judge(probe.name, Run(125, void=str(why)))
-            return self._log(pins, probe, self._run(pins, replace(order, existing=existing)))
+            return self._log(pins, order, self._run(pins, replace(order, existing=existing)))
 
         longest_first = sorted(self.probes, key=lambda probe: -probe.seconds)
         outcomes = dict(zip(longest_first, self.side_by_side(run, longest_first), strict=True))
         return [outcomes[probe] for probe in self.probes]
 
+    def rehearse(self, script: str, pins: Pins, probe: Probe) -> Outcome:
+        """Run a PEP 723 script that should end as `probe` does under `pins`."""
+        return self._outcome(pins, probe, 0, script=script)
+
     def knows(self, pins: Pins, probe: Probe, attempt: int = 0) -> bool:
         """Whether the outcome is to be had without running anything."""
-        if self._outcomes.peek((freeze(pins), probe.name, attempt)):
+        if self._outcomes.peek((freeze(pins), probe.name, attempt, "")):
             return True
         with contextlib.suppress(Uninstallable):
             key = self._key(self._order(pins, probe))
@@ -159,22 +163,27 @@ class Lab:
         return key_of(order, self.bench.host(order.probe)) if reusable else None
 
     def _outcome(
-        self, pins: Pins, probe: Probe, attempt: int, cancel: threading.Event | None = None
+        self,
+        pins: Pins,
+        probe: Probe,
+        attempt: int,
+        cancel: threading.Event | None = None,
+        script: str = "",
     ) -> Outcome:
         def find() -> Outcome:
             try:
-                order = self._order(pins, probe)
+                order = replace(self._order(pins, probe), script=script)
             except Uninstallable as why:
                 return judge(probe.name, Run(125, void=str(why)))
             key = self._key(order)
             if key and (run := self._ledger.recall(key, attempt)):
-                return self._log(pins, probe, run, cached=True)
+                return self._log(pins, order, run, cached=True)
             run = self._run(pins, order, cancel)
             if key and run.lasting and key == self._key(order):  # unless an input changed meanwhile
                 self._ledger.record(key, attempt, probe.name, spell(pins), run)
-            return self._log(pins, probe, run)
+            return self._log(pins, order, run)
 
-        return self._outcomes.get((freeze(pins), probe.name, attempt), find)
+        return self._outcomes.get((freeze(pins), probe.name, attempt, script), find)
 
     def _run(self, pins: Pins, order: Order, cancel: threading.Event | None = None) -> Run:
         with self._slots:
@@ -183,7 +192,7 @@ class Lab:
             self._progress.step(f"Running {order.probe.name} on {self.label(pins)}")
             run = self.bench.run(order, cancel)
         if run.starved or (run.timed_out and self.terms.jobs > 1):
-            self._log(pins, order.probe, run, again=True)
+            self._log(pins, order, run, again=True)
             with self._alone():
                 run = self.bench.run(order, cancel)
         return run
@@ -196,8 +205,9 @@ class Lab:
             yield
 
     def _log(
-        self, pins: Pins, probe: Probe, run: Run, cached: bool = False, again: bool = False
+        self, pins: Pins, order: Order, run: Run, cached: bool = False, again: bool = False
     ) -> Outcome:
+        probe = order.probe
         outcome = judge(probe.name, run)
         if again:
             outcome = replace(outcome, error="it was cut short, and runs again alone")
@@ -210,9 +220,10 @@ class Lab:
             f"verdict: {outcome.verdict}{' (from the ledger)' if cached else ''}",
             *([f"error: {outcome.error}"] if outcome.error else []),
             f"seconds: {outcome.seconds}",
-            f"pins: {' '.join(f'{name}=={version}' for name, version in sorted(pins.items()))}",
+            order.script.partition("\n# ///\n")[0]
+            or f"pins: {' '.join(f'{name}=={version}' for name, version in sorted(pins.items()))}",
         ]
         name = "".join(c if c.isalnum() else "_" for c in probe.name)
         write_whole(self.terms.logs / f"{number:03}-{name}.log", "\n".join([*head, "", run.output]))
-        self._progress.trial(label, outcome, cached)
+        self._progress.trial(f"a repro of {label}" if order.script else label, outcome, cached)
         return outcome

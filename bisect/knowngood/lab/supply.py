@@ -52,9 +52,9 @@ class Supply:
         release = Release(wheel.name, wheel.version, wheel, uploaded=wheel.uploaded)
         self._direct.setdefault(wheel.name, {})[wheel.version] = release
 
-    def releases(self, name: str) -> Sequence[Release]:
+    def releases(self, name: str, beside: Pins | None = None) -> Sequence[Release]:
         try:
-            listed = self.index.releases(name)
+            listed = (self.index.under(beside) if beside else self.index).releases(name)
         except UnknownPackage:
             listed = ()
         if name not in self._direct:
@@ -101,7 +101,7 @@ class Supply:
     ) -> Pins | Refutation:
         """The whole environment around `pins`, as of `day` if one is given."""
         try:
-            return self.resolve([self._line(n, pins) for n in pins], pins, day, prefer, caps)
+            return self.resolve([self.line(n, pins) for n in pins], pins, day, prefer, caps)
         except NoSolution as conflict:
             summary = "its dependencies conflict"
             reason = f"uv finds no dependencies that fit {spell(pins)}: {conflict}"
@@ -157,11 +157,17 @@ class Supply:
             raise NoSolution(answer)
         return dict(answer)
 
-    def _line(self, name: str, pins: Pins) -> str:
+    def named(self, name: str) -> str:
+        """With the extras that the user asked for."""
         extras = sorted(self.asked[name].extras) if name in self.asked else []
-        named = f"{name}[{','.join(extras)}]" if extras else name
-        wheel = self.wheel(name, pins[name], pins)
-        return f"{named} @ {wheel.url}" if wheel and wheel.direct else f"{named}==={pins[name]}"
+        return f"{name}[{','.join(extras)}]" if extras else name
+
+    def line(self, name: str, pins: Pins, operator: str = "===") -> str:
+        """One of `pins` as a requirement."""
+        named, wheel = self.named(name), self.wheel(name, pins[name], pins)
+        if wheel and wheel.direct:
+            return f"{named} @ {wheel.url}"
+        return f"{named}{operator}{pins[name]}"
 
 
 def _named(requirement: Requirement) -> Requirement:

@@ -105,6 +105,17 @@ class Uv:
             raise Uninstallable(_said(ended.output))
         raise _trouble("install the environment", ended)
 
+    def install_script(self, folder: Path, script: Path, sources: Sources) -> None:
+        """A new environment that holds what a PEP 723 header asks for."""
+        ended = self._run(["venv", "--clear", *self._python, str(folder)], sources)
+        if ended.status == 0:
+            sync = ["sync", "--active", *self._python, "--script", str(script)]
+            ended = self._run(sync, sources, str(script.parent), active=folder)
+        if "No solution found" in ended.output and not _UNREACHABLE.search(ended.output):
+            raise NoSolution(_said(ended.output))
+        if ended.status:
+            raise _trouble("install a repro's packages", ended)
+
     def to_download(self, files: Sequence[File]) -> list[File]:
         """An estimate, from the layout of uv's cache."""
         buckets = [
@@ -125,7 +136,9 @@ class Uv:
             if ended.status:
                 raise _trouble(f"remove {', '.join(chosen)} from its cache", ended)
 
-    def _run(self, arguments: list[str], sources: Sources, folder: str = "/") -> process.Ended:
+    def _run(
+        self, arguments: list[str], sources: Sources, folder: str = "/", active: Path | None = None
+    ) -> process.Ended:
         env = {
             name: value
             for name, value in os.environ.items()
@@ -140,6 +153,7 @@ class Uv:
         }
         env |= {name: value for name, value in addresses.items() if value}
         env |= {"UV_CACHE_DIR": str(self._cache.uv), "UV_PYTHON_DOWNLOADS": "never"}
+        env |= {"VIRTUAL_ENV": str(active)} if active else {}
         plain = ["--no-config", "--no-progress", "--color", "never"]
         return process.run(
             [find_uv_bin(), *plain, *arguments], env | {"UV_NO_WRAP": "1"}, Path(folder)

@@ -175,7 +175,8 @@ class StackSearch:
         for point in self._newer_failures(climb):
             if (outcome := point.outcome).verdict is Verdict.FAIL:
                 reason = f"{outcome.probe} fails: {outcome.error}"
-                yield Refutation(point.pins, outcome.evidence, "trial", reason, reason)
+                summary = f"{outcome.probe} fails: {outcome.signature}"
+                yield Refutation(point.pins, outcome.evidence, "trial", reason, summary)
 
 
 def _as_cap(culprit: Culprit) -> Requirement:

@@ -1,0 +1,86 @@
+"""`knowngood bisect`: the stack search, or the hunt."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knowngood.cli import flags
+from knowngood.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from knowngood.model.progress import Progress
+    from knowngood.model.result import Result
+
+_USAGE = """\
+%(prog)s [STACK] [--with REQ]... [--exhaustive] [--lock FILE]
+       %(prog)s [--good STATE] --bad STATE [-r FILE] [--probe NAME]... [-- COMMAND...]"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = _USAGE
+    flag = parser.add_argument_group("the newest stack that works").add_argument
+    flag("stack", nargs="?", metavar="STACK", help="a stack file, or a shipped stack's name")
+    flag("--with", dest="narrow", metavar="REQ", action="append", help="narrow or add a package")
+    flag("--exhaustive", action="store_true", help="try every combination newer than the answer")
+    flag("--lock", metavar="FILE", type=Path, help="write the lock here too")
+
+    flag = parser.add_argument_group(
+        "the hunt for what broke",
+        "A STATE is a package list or lock file, an environment's folder, REV:FILE in git, "
+        "a date (with -r), or name==version. COMMAND passes with exit status 0, and 125 means "
+        "that it can't judge. It is not sandboxed.",
+    ).add_argument
+    flag("--good", metavar="STATE", help="where it passes (default: step back in time)")
+    flag("--bad", metavar="STATE", help="where it fails")
+    flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
+    flag("--probe", metavar="NAME", action="append", help="a built-in probe to run")
+    flags.add_shared(parser)
+
+
+def run(args: argparse.Namespace, console: "Console") -> int:
+    from knowngood.cli.answer import show
+    from knowngood.cli.progress import shown_on
+
+    with shown_on(console) as progress:
+        result, text = _newest(args, progress) if args.bad is None else _hunt(args, progress)
+    return show(result, text if args.json else None, console)
+
+
+def _newest(args: argparse.Namespace, progress: "Progress") -> tuple["Result", str]:
+    from knowngood.inputs.stack import narrow, read_stack
+    from knowngood.jobs.newest import Wishes, find_newest
+
+    others = {"--good": args.good, "-r": args.requirements, "--probe": args.probe}
+    for flag, given in (others | {"A command after --": args.command}).items():
+        if given:
+            raise BadInput(
+                f"{flag} is for the hunt, which needs a state that fails.",
+                "Add --bad STATE. To search a stack with your own command, put it in a stack file.",
+            )
+    stack = narrow(read_stack(args.stack), args.narrow or ())
+    return find_newest(stack, Wishes(args.exhaustive, args.lock), flags.options(args), progress)
+
+
+def _hunt(args: argparse.Namespace, progress: "Progress") -> tuple["Result", str]:
+    from knowngood.inputs.probes import built_in
+    from knowngood.jobs.hunt import Quest, hunt
+    from knowngood.model.stack import Probe
+
+    if args.stack:
+        raise BadInput(
+            f"The hunt takes no stack, and {args.stack} was read as one.",
+            "Put `--` before the command to run.",
+        )
+    for flag, given in {"--with": args.narrow, "--exhaustive": args.exhaustive}.items():
+        if given:
+            raise BadInput(f"{flag} is for the search of a stack.", "Drop it, or drop --bad.")
+    probes = [built_in(name) for name in dict.fromkeys(args.probe or ())]
+    probes += [Probe("command", tuple(args.command), Path.cwd())] if args.command else []
+    if not probes:
+        raise BadInput(
+            "The hunt has nothing to run.", "End with `-- COMMAND`, or add --probe NAME."
+        )
+    quest = Quest(args.good, args.bad, tuple(probes), args.requirements, args.lock)
+    return hunt(quest, flags.options(args), progress)

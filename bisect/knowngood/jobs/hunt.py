@@ -1,0 +1,217 @@
+"""`knowngood bisect --good STATE --bad STATE`: the culprits, the ways out, and a lock."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from knowngood.inputs.requirements import read_requirements
+from knowngood.inputs.states import read_state
+from knowngood.jobs.clues import Detective, used_by
+from knowngood.jobs.contents import Contents, frames, module_of
+from knowngood.jobs.ends import Ends, State, source_folder
+from knowngood.jobs.locks import check_destination, make_lock, write_lock
+from knowngood.jobs.newest import reruns
+from knowngood.jobs.reports import draft_reports, known_issues
+from knowngood.jobs.setting import Options, Setting, open_setting
+from knowngood.jobs.wording import evidence_phrase, reports_phrase
+from knowngood.lab.platforms import bare_target
+from knowngood.model.culprit import Culprit
+from knowngood.model.errors import BadInput
+from knowngood.model.outcome import Evidence, Outcome, Verdict
+from knowngood.model.pins import PackageList, Pins, spell
+from knowngood.model.progress import Progress
+from knowngood.model.result import Result, Status
+from knowngood.model.stack import Probe, Stack
+from knowngood.search.hunt import Hunt, Hunted
+from knowngood.search.mend import mend
+from knowngood.search.mix import Mixer
+from knowngood.search.referee import Referee
+
+_MOST_CALLERS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Quest:
+    good: str | None
+    bad: str
+    probes: tuple[Probe, ...]
+    requirements: Path | None = None
+    lock: Path | None = None
+
+
+def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, str]:
+    """The result, and the text of result.json."""
+    check_destination(quest.lock)
+    asked = read_requirements(quest.requirements) if quest.requirements else ()
+    good, bad, python = _read_states(quest, options.python)
+    listed = [pin for end in (bad, good) if isinstance(end, PackageList) for pin in end.pins]
+    folders = dict.fromkeys(map(str, filter(None, map(source_folder, listed))))
+    packages: dict[str, Requirement] = {}
+    for requirement in asked:
+        packages.setdefault(canonicalize_name(requirement.name), requirement)
+    env = {"PYTHONPATH": os.pathsep.join(folders)} if folders else {}
+    stack = Stack("the hunt", packages, quest.probes, python, env, Path.cwd())
+    with open_setting("hunt", stack, options, progress) as setting:
+        result = setting.lacks_gpu() or _Job(setting, quest, Ends(setting, asked)).run(good, bad)
+        result = replace(result, trials=setting.lab.tally)
+        return result, setting.folder.finish(result)
+
+
+def _read_states(quest: Quest, python: str | None) -> tuple[State | None, State, str | None]:
+    """Markers depend on the Python, which the states themselves may name."""
+
+    def read(text: str, python: str | None) -> State:
+        known = python and re.fullmatch(r"3\.\d+(\.\d+)?", python)
+        return read_state(text, bare_target(Version(python)).markers if python and known else None)
+
+    texts = dict.fromkeys(filter(None, (quest.bad, quest.good)))
+    states = {text: read(text, python) for text in texts}
+    stated = [s.python for s in states.values() if isinstance(s, PackageList) and s.python]
+    if python is None and len(set(stated)) > 1:
+        raise BadInput(
+            f"The bad end was made on Python {stated[0]}, and the good end on {stated[1]}.",
+            "Choose one with --python: a hunt moves packages, and not the interpreter.",
+        )
+    if python is None and stated:
+        pipes = [text for text in texts if os.path.exists(text) and Path(text).is_fifo()]
+        states |= {text: read(text, stated[0]) for text in texts if text not in pipes}
+    return states.get(quest.good or ""), states[quest.bad], python or next(iter(stated), None)
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    setting: Setting
+    quest: Quest
+    ends: Ends
+
+    def run(self, good_state: State | None, bad_state: State) -> Result:
+        lab, supply = self.setting.lab, self.setting.supply
+        bad = self.ends.bad(bad_state, good_state)
+        lab.label = lambda pins: "the bad end" if pins == bad else "an earlier day"
+        referee = Referee(
+            lambda pins, attempt=0: lab.trial(pins, None, attempt),
+            lambda outcome: reruns(self.setting, outcome),
+        )
+        notes: list[str] = []
+        if good_state is not None:
+            good = self.ends.good(good_state, bad, bad_state)
+        elif isinstance(found := self._step_back(bad, bad_state, referee, notes), Result):
+            return found
+        else:
+            good = found
+        lab.label = lambda pins: _label(pins, good, bad)
+        supply.prefetch([*good.items(), *bad.items()])
+        mixer = Mixer(supply, good, bad, supply.asked.values())
+        hunted = Hunt(mixer, referee, good, bad, Detective(self.setting), lab.proved).run()
+        notes += [*self.ends.notes, *hunted.notes]
+        culprits = [self._mended(c, hunted, bad, mixer, referee) for c in hunted.culprits]
+        result = Result(
+            hunted.status,
+            hunted.why,
+            featured=tuple(c.name for c in culprits),
+            culprits=tuple(culprits),
+            notes=tuple(dict.fromkeys(notes)),
+            next_steps=(f"Each trial's log is in {self.setting.folder.shown('trials')}",),
+        )
+        if hunted.pins is None:
+            return replace(result, drafts=draft_reports(self.setting, culprits))
+        return self._with_answer(result, hunted.pins, referee.judge(hunted.pins))
+
+    def _step_back(
+        self, bad: Pins, state: State, referee: Referee, notes: list[str]
+    ) -> Pins | Result:
+        failure = referee.judge(bad)
+        if failure.passed or (failure.verdict is Verdict.UNJUDGED and not failure.timed_out):
+            return bad  # The hunt says what is wrong with it.
+        oldest = ""
+        for day, pins in self.ends.earlier(bad, state):
+            oldest = f", back to {day:%Y-%m-%d}"
+            if referee.judge(pins).passed:
+                notes.append(f"The good end is the same requirements as of {day:%Y-%m-%d}.")
+                return pins
+        return Result(
+            Status.NONE_GOOD,
+            f"It passes on none of the earlier days that were tried{oldest}: {failure.error}",
+            notes=self.ends.notes,
+            next_steps=("If you know a state that works, give it with --good.",),
+        )
+
+    def _mended(
+        self, culprit: Culprit, hunted: Hunted, bad: Pins, mixer: Mixer, referee: Referee
+    ) -> Culprit:
+        if hunted.pins is None:
+            return culprit
+        self.setting.progress.step(f"Looking for an upgrade that mends {culprit.name}")
+        alone = mixer.mix(hunted.pins, {n: bad.get(n) for n in (culprit.name, *culprit.only_with)})
+        broken = bad if len(hunted.culprits) == 1 + len(culprit.only_with) else alone
+        if broken is None or referee.judge(broken).verdict is not Verdict.FAIL:
+            broken = culprit.fails
+        return mend(culprit, broken, self._callers(culprit), mixer, referee)
+
+    def _callers(self, culprit: Culprit) -> list[str]:
+        """Whose upgrade might mend it: the code that ran last, then what requires the culprit."""
+        supply, pins = self.setting.supply, culprit.fails
+        contents = Contents(supply, pins)
+        ran = contents.owners(map(module_of, frames(culprit.failure.output)))
+        used = used_by(self.setting, culprit.failure.probe, contents)
+        if culprit.name in ran[:1]:
+            ran = ran[:1]
+        parents = [
+            name
+            for name in used
+            if any(r.name == culprit.name for r in supply.requirements(name, pins[name]))
+        ]
+        return list(dict.fromkeys([*ran, *parents] or used))[:_MOST_CALLERS]
+
+    def _with_answer(self, result: Result, pins: Pins, last: Outcome) -> Result:
+        setting, culprits = self.setting, result.culprits
+        # With one probe, the referee's word stands: a flaky command's first run may have failed.
+        outcomes = [last] if len(setting.lab.probes) == 1 else setting.lab.outcomes(pins)
+        title = "The bad end, with its culprits held back"
+        lock = make_lock(setting, title, pins, outcomes, culprits, self.ends.notes)
+        result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
+        phrase = evidence_phrase(setting, lock)
+        if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
+            headline = f"The evidence is {phrase}, and gpu was required. No lock was written."
+            return replace(result, status=Status.FAIL, headline=headline)
+        written = write_lock(setting, lock, self.quest.lock)
+        drafts = draft_reports(setting, culprits, self.ends.notes[:8])
+        cited = [
+            note for c in culprits for note in known_issues(setting, c.fails, c.failure.output)
+        ]
+        return replace(
+            result,
+            headline=f"{_broke(culprits)} (evidence: {phrase})",
+            drafts=drafts,
+            notes=(*result.notes, *written.notes, *dict.fromkeys(cited)),
+            next_steps=(
+                f"Wrote {written.path}{reports_phrase(setting, drafts)}",
+                f"  {written.install}",
+            ),
+        )
+
+
+def _broke(culprits: Sequence[Culprit]) -> str:
+    verbs = {"added": "installing ", "removed": "removing "}
+    named = " and ".join(f"{verbs.get(c.presence, '')}{c.name} {c.first_bad}" for c in culprits)
+    together = len(culprits) > 1 and all(c.only_with for c in culprits)
+    return f"{named} broke it{' together' if together else ''}"
+
+
+def _label(pins: Pins, good: Pins, bad: Pins) -> str:
+    def moved(end: Pins) -> Mapping[str, Version]:
+        return {name: version for name, version in pins.items() if end.get(name) != version}
+
+    name, end = min(("good", good), ("bad", bad), key=lambda pair: len(moved(pair[1])))
+    changes = list(moved(end).items())
+    if not changes:
+        gone = ", ".join(sorted(end.keys() - pins.keys()))
+        return f"the {name} end{f' without {gone}' if gone else ''}"
+    more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+    return f"the {name} end with {spell(dict(changes[:3]))}{more}"

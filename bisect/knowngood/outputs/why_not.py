@@ -1,0 +1,75 @@
+"""Why newer releases were not chosen, in a few rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from packaging.version import Version
+
+from knowngood.model.outcome import Refutation
+from knowngood.model.pins import Pins
+from knowngood.model.result import Result
+
+_MOST_ROWS = 6
+"""For one package."""
+_LONGEST = 170
+
+
+@dataclass(slots=True)
+class _Release:
+    refuted: list[Refutation] = field(default_factory=list)
+    tried: list[Refutation] = field(default_factory=list)
+    untested: int = 0
+
+    @property
+    def summary(self) -> str:
+        """Empty for one that was tried or stepped over: a run of those makes one row."""
+        return "" if self.tried or self.untested else self.refuted[0].summary
+
+
+def why_not(result: Result) -> list[tuple[str, str]]:
+    """For each run of releases that share a reason: the run, and the reason."""
+    axes: defaultdict[str, defaultdict[Version, _Release]]
+    axes = defaultdict(lambda: defaultdict(_Release))
+
+    def release(pins: Pins) -> _Release:
+        name = next((n for n in pins if pins[n] != result.pins.get(n)), next(iter(pins)))
+        return axes[name][pins[name]]
+
+    for why in result.rejected:
+        (release(why.pins).tried if why.kind == "trial" else release(why.pins).refuted).append(why)
+    for pins in result.untested:
+        release(pins).untested += 1
+    rows = []
+    for name in (name for name in result.featured if name in axes):
+        newest_first = sorted(axes[name].items(), reverse=True)
+        runs = [list(run) for _, run in groupby(newest_first, key=lambda item: item[1].summary)]
+        for run in runs[:_MOST_ROWS]:
+            rows.append((_span(name, [v for v, _ in run]), _reason([r for _, r in run])))
+        if rest := [version for run in runs[_MOST_ROWS:] for version, _ in run]:
+            rows.append((_span(name, rest), "other reasons: see `rejected` in result.json"))
+    return rows
+
+
+def _span(name: str, versions: Sequence[Version]) -> str:
+    return f"{name} {min(versions)}-{max(versions)}" if versions[1:] else f"{name} {versions[0]}"
+
+
+def _reason(run: Sequence[_Release]) -> str:
+    if run[0].summary:
+        return _short(run[0].summary)
+    tried = [why for release in run for why in release.tried]
+    untested = sum(release.untested for release in run)
+    counts = [f"{len(tried)} tried"] * bool(tried) + [f"{untested} untested"] * bool(untested)
+    if not tried:
+        return counts[0]
+    kinds = Counter(why.summary for why in tried)
+    commonest, count = kinds.most_common(1)[0]
+    counts += [f"{len(tried) - count} failed in other ways"] * (count < len(tried))
+    example = next(why for why in reversed(tried) if why.summary == commonest)
+    return f"{_short(example.reason)} ({', '.join(counts)})"
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
