@@ -47,7 +47,7 @@ class Detective:
 
 def used_by(setting: Setting, probe_name: str, contents: Contents) -> list[str]:
     """The distributions that a probe's own code imports, or that its command names."""
-    probe = next(probe for probe in setting.stack.probes if probe.name == probe_name)
+    probe = setting.probe(probe_name)
     if probe.script:
         return [name for name in probe.needs if name in contents.wheels]
     sources = [text for name, text in (carried_files(probe) or {}).items() if name.endswith(".py")]

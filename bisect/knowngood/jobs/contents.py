@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from knowngood.index.archives import Entry
 from knowngood.inputs.probes import imported
 from knowngood.lab.supply import Supply
-from knowngood.model.pins import File, Pins
+from knowngood.model.pins import File, Metadata, Pins
 
 _FRAME = re.compile(r"/(?:site|dist)-packages/([\w./+-]+\.pyx?)(?:\", line|:\d)")
 
@@ -33,6 +33,9 @@ class Contents:
 
     def entries(self, name: str) -> Mapping[str, Entry]:
         return self._index.entries(self.wheels[name]) if name in self.wheels else {}
+
+    def metadata(self, name: str) -> Metadata:
+        return self._index.metadata(self.wheels[name]) if name in self.wheels else Metadata()
 
     def owner(self, module: str) -> str | None:
         parts = module.split(".")

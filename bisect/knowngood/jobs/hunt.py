@@ -176,7 +176,7 @@ class _Job:
         title = "The bad end, with its culprits held back"
         lock = make_lock(setting, title, pins, outcomes, culprits, self.ends.notes)
         result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
-        phrase = evidence_phrase(setting, lock)
+        phrase = evidence_phrase(setting, lock.evidence, outcomes)
         if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
             headline = f"The evidence is {phrase}, and gpu was required. No lock was written."
             return replace(result, status=Status.FAIL, headline=headline)

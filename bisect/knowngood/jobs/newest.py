@@ -43,7 +43,7 @@ def find_newest(
 
 def reruns(setting: Setting, outcome: Outcome) -> int:
     """Built-in probes are written to be steady. Of a user's command we know nothing."""
-    if next(probe for probe in setting.stack.probes if probe.name == outcome.probe).script:
+    if setting.probe(outcome.probe).script:
         return 1
     return 6 if outcome.seconds < _QUICK_SECONDS else 3
 
@@ -87,8 +87,9 @@ def _with_answer(
     cited = known_issues(setting, pins)
     lock = make_lock(setting, title, pins, outcomes, newest.culprits, (*stack.notes, *cited))
     result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
+    phrase = evidence_phrase(setting, lock.evidence, outcomes)
     if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
-        why = f"The evidence is {evidence_phrase(setting, lock)}, and gpu was required."
+        why = f"The evidence is {phrase}, and gpu was required."
         return replace(result, status=Status.FAIL, headline=f"{why} No lock was written.")
     written = write_lock(setting, lock, wishes.lock)
     drafts = draft_reports(setting, newest.culprits)
@@ -104,7 +105,7 @@ def _with_answer(
     cited += [c for k in newest.culprits for c in known_issues(setting, k.fails, k.failure.output)]
     return replace(
         result,
-        headline=f"{title} (evidence: {evidence_phrase(setting, lock)})",
+        headline=f"{title} (evidence: {phrase})",
         drafts=drafts,
         notes=(*result.notes, *written.notes, *dict.fromkeys(cited)),
         next_steps=tuple(steps),

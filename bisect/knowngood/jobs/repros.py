@@ -23,7 +23,7 @@ _MOST_TRIES = 16
 
 def make_repro(setting: Setting, culprit: Culprit, used: Sequence[str]) -> Repro | None:
     """`used` is what the probe imports. None where the command can't be carried along."""
-    probe = next(p for p in setting.stack.probes if p.name == culprit.failure.probe)
+    probe = setting.probe(culprit.failure.probe)
     files = carried_files(probe)
     return None if files is None else _Maker(setting, culprit, files).make(used)
 
@@ -31,7 +31,7 @@ def make_repro(setting: Setting, culprit: Culprit, used: Sequence[str]) -> Repro
 class _Maker:
     def __init__(self, setting: Setting, culprit: Culprit, files: Mapping[str, bytes]) -> None:
         self._setting, self._culprit, self._files = setting, culprit, files
-        self._probe = next(p for p in setting.stack.probes if p.name == culprit.failure.probe)
+        self._probe = setting.probe(culprit.failure.probe)
         self._core = [culprit.name, *culprit.only_with]
         days = (day_of(setting.supply, end) for end in (culprit.passes, culprit.fails))
         self._day = max(filter(None, days), default=None)

@@ -3,15 +3,15 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
-from packaging.requirements import Requirement
 
 from knowngood.index.client import Index
 from knowngood.jobs.folder import RunFolder
+from knowngood.jobs.options import Options as Options
+from knowngood.jobs.sources import sources_of
 from knowngood.lab import process
 from knowngood.lab.bench import LocalBench
 from knowngood.lab.cache import Cache
@@ -27,35 +27,10 @@ from knowngood.lab.uv import Uv
 from knowngood.model.errors import BadInput
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
-from knowngood.model.sources import Sources
-from knowngood.model.stack import Stack
+from knowngood.model.stack import Probe, Stack
 from knowngood.model.target import Target
 
 _MEMORY_PER_JOB = 4 << 30
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """The flags that the commands share. Each overrides, or adds to, the stack file."""
-
-    python: str | None = None
-    cuda: str | None = None
-    driver: str | None = None
-    gpus: tuple[str, ...] = ()
-    platform: str | None = None
-    indexes: tuple[str, ...] = ()
-    find_links: tuple[str, ...] = ()
-    overrides: tuple[Requirement, ...] = ()
-    build: frozenset[str] = frozenset()
-    as_of: datetime | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    pass_env: tuple[str, ...] = ()
-    require_gpu: bool = False
-    jobs: int | None = None
-    timeout: float = 600
-    fresh: bool = False
-    dry_run: bool = False
-    run_dir: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +45,7 @@ class Setting:
     index: Index
     ledger: Ledger
     supply: Supply
+    environments: Environments
     lab: Lab
     folder: RunFolder
     progress: Progress
@@ -80,6 +56,9 @@ class Setting:
         if self.lab.bench.has_gpu():
             return ""
         return self.gpus.absence or f"no GPU here has capability {' or '.join(self.target.gpus)}"
+
+    def probe(self, name: str) -> Probe:
+        return next(probe for probe in self.stack.probes if probe.name == name)
 
     def lacks_gpu(self) -> Result | None:
         """The early end of a run that requires a GPU where there is none."""
@@ -98,7 +77,7 @@ def open_setting(
 ) -> Iterator[Setting]:
     process.halt.clear()
     cache, gpus = Cache.open(), read_gpus()
-    stack = replace(stack, env=_variables(stack, options), sources=_sources(stack, options))
+    stack = replace(stack, env=_variables(stack, options), sources=sources_of(stack, options))
     passed = _passed(options)
     with cache.in_use(), contextlib.ExitStack() as cleanup:
         python = find_python(options.python or stack.python, cache, progress)
@@ -140,23 +119,11 @@ def open_setting(
             index,
             ledger,
             supply,
+            environments,
             lab,
             folder,
             progress,
         )
-
-
-def _sources(stack: Stack, options: Options) -> Sources:
-    stated = stack.sources
-    return replace(
-        stated,
-        default_index=stated.default_index or os.environ.get("UV_DEFAULT_INDEX") or None,
-        indexes=(*options.indexes, *stated.indexes),
-        find_links=(*options.find_links, *stated.find_links),
-        overrides=(*stated.overrides, *options.overrides),
-        build=stated.build | options.build,
-        as_of=options.as_of or stated.as_of,
-    )
 
 
 def _variables(stack: Stack, options: Options) -> dict[str, str]:

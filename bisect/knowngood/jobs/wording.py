@@ -1,21 +1,20 @@
-"""Phrases that the last screens of both searches share."""
+"""Phrases that the last screens of several commands share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from knowngood.jobs.setting import Setting
-from knowngood.model.lock import Lock
-from knowngood.model.outcome import Evidence
+from knowngood.model.outcome import Evidence, Outcome
 from knowngood.model.result import Draft
 
 
-def evidence_phrase(setting: Setting, lock: Lock) -> str:
+def evidence_phrase(setting: Setting, evidence: Evidence, outcomes: Sequence[Outcome]) -> str:
     """The level, and why it is no higher where a GPU would matter."""
-    if lock.evidence is Evidence.GPU:
-        devices = sorted({outcome.device.name for outcome in lock.outcomes if outcome.device})
+    if evidence is Evidence.GPU:
+        devices = sorted({outcome.device.name for outcome in outcomes if outcome.device})
         return f"gpu, on {' and '.join(devices)}"
     if not setting.options.require_gpu and all(p.gpu == "no" for p in setting.stack.probes):
-        return str(lock.evidence)
-    return f"{lock.evidence}; {setting.no_gpu or 'not every probe ran on a GPU without stand-ins'}"
+        return str(evidence)
+    return f"{evidence}; {setting.no_gpu or 'not every probe ran on a GPU without stand-ins'}"
 
 
 def reports_phrase(setting: Setting, drafts: Mapping[str, Draft]) -> str:

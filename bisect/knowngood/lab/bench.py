@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,6 +59,9 @@ class Bench(Protocol):
 
     def run(self, order: Order, cancel: threading.Event | None = None) -> Run: ...
 
+    def clear(self, names: Iterable[str]) -> None:
+        """Free the disk that these packages take, unless the user's own uv cache holds them."""
+
 
 @dataclass(frozen=True, slots=True)
 class LocalBench:
@@ -92,6 +95,9 @@ class LocalBench:
         except (Uninstallable, NoSolution) as why:
             return Run(125, void=f"it can't be installed: {why}")
         return replace(run, void=lease.harm or run.void)
+
+    def clear(self, names: Iterable[str]) -> None:
+        self.environments.clear(names)
 
     def _rehearse(self, order: Order, cancel: threading.Event | None) -> Run:
         """As the script's reader will run it: in an empty folder, with none of our variables."""

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -87,6 +87,15 @@ class Environments:
         finally:
             inspect(place, self._uv)
             _remove(place)
+
+    def clear(self, names: Iterable[str]) -> None:
+        """Idle environments go first, since their hard links would keep the files on disk."""
+        with self._lock:
+            idle = [self._ready.pop(k) for k, e in list(self._ready.items()) if not self._users[e]]
+        for environment in idle:
+            _remove(environment.folder.parent)
+        if self._cache.uv == self._cache.private_uv:
+            self._uv.evict(names)
 
     def close(self) -> None:
         if home := self._home.peek(None):

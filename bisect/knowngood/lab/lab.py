@@ -112,8 +112,10 @@ class Lab:
                 break
         return done
 
-    def check(self, pins: Pins, existing: Environment | None = None) -> list[Outcome]:
-        """Every probe, whatever the others do and whatever the ledger holds."""
+    def check(
+        self, pins: Pins, probes: Sequence[Probe], existing: Environment | None = None
+    ) -> list[Outcome]:
+        """Each of `probes`, whatever the others do and whatever the ledger holds."""
 
         def run(probe: Probe) -> Outcome:
             try:
@@ -122,9 +124,9 @@ class Lab:
                 return judge(probe.name, Run(125, void=str(why)))
             return self._log(pins, order, self._run(pins, replace(order, existing=existing)))
 
-        longest_first = sorted(self.probes, key=lambda probe: -probe.seconds)
+        longest_first = sorted(probes, key=lambda probe: -probe.seconds)
         outcomes = dict(zip(longest_first, self.side_by_side(run, longest_first), strict=True))
-        return [outcomes[probe] for probe in self.probes]
+        return [outcomes[probe] for probe in probes]
 
     def rehearse(self, script: str, pins: Pins, probe: Probe) -> Outcome:
         """Run a PEP 723 script that should end as `probe` does under `pins`."""

@@ -1,0 +1,57 @@
+"""A constraints file: a whole lock, or some ranges."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from knowngood.inputs.lists import parse_list
+from knowngood.inputs.requirements import read_requirements
+from knowngood.inputs.text import read_text
+from knowngood.model.errors import BadInput
+from knowngood.model.pins import Pins
+
+_OURS = re.compile(r"^# evidence: ", re.MULTILINE)
+_PYTHON = re.compile(r"^# python: (3\.\d+)", re.MULTILINE)
+_SHORT = re.compile(r"^# scope: short", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    origin: str
+    requirements: tuple[Requirement, ...]
+    python: str | None
+    whole: bool
+    """It is a full lock of ours, so it names everything in the environment."""
+
+    @property
+    def exact(self) -> Pins:
+        return {
+            canonicalize_name(requirement.name): Version(clause.version)
+            for requirement in self.requirements
+            for clause in requirement.specifier
+            if clause.operator in ("==", "===") and "*" not in clause.version
+        }
+
+
+def read_limits(path: Path) -> Limits:
+    text = read_text(path)
+    stated = _PYTHON.search(text)
+    python = stated[1] if stated else None
+    try:
+        requirements = read_requirements(path)
+    except BadInput as refusal:
+        try:
+            listed = parse_list(text, str(path))  # as `pip list` prints it, or a lock file
+        except BadInput:
+            raise refusal from None
+        requirements = tuple(
+            Requirement(f"{p.name}=={p.version}") for p in listed.pins if p.version
+        )
+        python = python or listed.python
+    return Limits(
+        str(path), requirements, python, bool(_OURS.search(text) and not _SHORT.search(text))
+    )
