@@ -11,7 +11,7 @@ from typing import Any
 from _rig import gpu, libraries, report
 from _rig.upstream import lmcache_kernels
 from _rig.upstream.lmcache_kernels import Copy
-from _rig.verdict import Fail, Unjudged, describe, lacks_room
+from _rig.verdict import Fail, Unjudged, describe
 
 # An 8B Llama's KV: a chunk of 256 tokens is 32 MiB.
 LAYERS, TOKENS = 32, 256
@@ -74,17 +74,6 @@ def takes_our_arguments(kernels: Any) -> bool:
     return True
 
 
-def start_cuda() -> None:
-    import torch
-
-    try:
-        torch.ones(1, device="cuda").add(1).item()
-    except (RuntimeError, AssertionError) as error:
-        if lacks_room(error):
-            raise
-        raise Fail(f"torch can't run on this GPU: {describe(error)}", "torch") from error
-
-
 def main() -> None:
     on_gpu = gpu.choose()
     folders = lmcache_kernels.package()
@@ -104,7 +93,7 @@ def main() -> None:
                 "On a GPU this probe couldn't judge: it doesn't know the kernel's arguments."
             )
         return
-    start_cuda()
+    gpu.start()
     store, load = round_trip(lmcache_kernels.copier(kernels, SHAPE), "cuda:0")
     report.ran_on_gpu()
     report.note(f"The kernels store at {store:.1f} GB/s and load at {load:.1f} GB/s.")

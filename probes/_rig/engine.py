@@ -15,6 +15,8 @@ from _rig.verdict import Fail, Unclear, Unjudged
 from _rig.worker import Job, StandInWorker
 
 T = TypeVar("T")
+PAUSES = 0, 0.2, 1, 4, 10
+"""In seconds, before each try for a hit: a store may still be on its way."""
 _PATIENCE = 90
 _TAIL = 7 * tiny.BLOCK + 5
 """Ends a prompt within a block, and within a chunk of the usual size."""
@@ -76,6 +78,14 @@ def room_for(prompt: Sequence[int]) -> int:
     return 4 * (len(prompt) // tiny.BLOCK + 2) + 1
 
 
+def check_started(roles: Sequence[object], connector: Connector) -> None:
+    for role in roles:
+        if role is None:
+            raise Unjudged("the probe can't find the connector that vLLM started")
+        for inner in vllm_engine.inner_connectors(role):
+            lmcache_api.check_started(inner, connector.name)
+
+
 class Engine:
     def __init__(self, connector: Connector | None, blocks: int, **arguments: object) -> None:
         config = vllm_engine.configure(
@@ -98,9 +108,9 @@ class Engine:
         self._worker.pages.wipe()
         self._open: list[Job] = []
         if connector:
-            for role in self._worker.runner.connector, self._core.scheduler.connector:
-                for inner in vllm_engine.inner_connectors(role):
-                    lmcache_api.check_started(inner, connector.name)
+            check_started(
+                [self._worker.runner.connector, self._core.scheduler.connector], connector
+            )
 
     def add(self, prompt: Sequence[int], length: int) -> Job:
         name = f"request-{len(self._worker.jobs)}"
@@ -156,7 +166,7 @@ def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int) -> None:
     cold = engine.ask(prompt)
     if cold.hit:
         raise Fail("the cache reports a hit for a prompt that it never saw", "lmcache")
-    for pause in 0, 0.2, 1, 4, 10:  # a store may still be on its way
+    for pause in PAUSES:
         time.sleep(pause)
         # Another request holds the first blocks meanwhile, whatever order they are handed out in.
         other = engine.add(marks.tokens(f"other {pause} {prompt[0]}", len(prompt)), 40)
@@ -164,7 +174,10 @@ def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int) -> None:
         if other.hit:
             raise Fail("the cache reports a hit for a prompt that it never saw", "lmcache")
         if (warm.hit or 0) >= expected and warm.blocks != cold.blocks:
+            # The first hit must not have freed or spoiled what it read.
+            if (engine.ask(prompt).hit or 0) < expected:
+                raise Fail("a stored prompt hits only once", "lmcache")
             return
     if (warm.hit or 0) >= expected:
         raise Unjudged("the probe couldn't make vLLM load into other blocks")
-    raise Fail(f"a stored prompt misses the cache: {warm.hit} of {expected} tokens hit", "lmcache")
+    raise Fail("a stored prompt misses the cache", "lmcache")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 
+from _rig import verdict
+
 _CHOSEN = "KNOWNGOOD_RIG_ON_GPU"
 
 
@@ -27,6 +29,19 @@ def target_capability() -> tuple[int, int] | None:
     """The oldest of the target's."""
     named = [gpu.strip().partition(".") for gpu in os.environ.get("KNOWNGOOD_GPU", "").split(",")]
     return min(((int(major), int(minor or 0)) for major, _, minor in named if major), default=None)
+
+
+def start() -> None:
+    import torch
+
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        if verdict.lacks_room(error):
+            raise
+        raise verdict.Fail(
+            f"torch can't run on this GPU: {verdict.describe(error)}", "torch"
+        ) from error
 
 
 def describe() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import shutil
@@ -72,6 +73,7 @@ def explain(error: BaseException) -> Stop:
 
 
 def run(probe: Callable[[], None]) -> NoReturn:
+    gc.set_threshold(100_000)  # imports make millions of objects, and little garbage
     os.environ.update({**_DEFAULTS, **os.environ, **_OFFLINE})
     if not os.environ.get("PYTHONHASHSEED"):
         # Python reads an empty value as unset, while vLLM would take it for a seed.

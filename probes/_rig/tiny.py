@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
+
+from _rig.upstream.lookup import find
 
 LAYERS, HEADS, HEAD_SIZE, BLOCK = 3, 4, 64, 16
 VOCABULARY = 32_000
@@ -27,3 +30,35 @@ def write(folder: str = "model") -> str:
     Path(folder).mkdir(exist_ok=True)
     Path(folder, "config.json").write_text(json.dumps(config))
     return folder
+
+
+def write_weights(folder: str) -> None:
+    """Random, and large enough for attention to decide the output.
+
+    vLLM's own dummy weights are so small that a model's output ignores its KV.
+    """
+    import torch
+
+    torch.manual_seed(0)
+    hidden = HEADS * HEAD_SIZE
+
+    def matrix(rows: int, columns: int = hidden, gain: float = 1) -> Any:
+        return torch.randn(rows, columns) * gain / columns**0.5
+
+    weights = {
+        "model.embed_tokens": torch.randn(VOCABULARY, hidden),
+        "model.norm": torch.ones(hidden),
+        "lm_head": matrix(VOCABULARY),
+    }
+    for number in range(LAYERS):
+        layer = {
+            **{f"self_attn.{name}_proj": matrix(hidden, gain=2) for name in "qkvo"},
+            **{f"mlp.{name}_proj": matrix(2 * hidden) for name in ("gate", "up")},
+            "mlp.down_proj": matrix(hidden, 2 * hidden),
+            **{f"{name}_layernorm": torch.ones(hidden) for name in ("input", "post_attention")},
+        }
+        weights.update({f"model.layers.{number}.{name}": value for name, value in layer.items()})
+    named = {f"{name}.weight": value.half() for name, value in weights.items()}
+    find("save_file", "safetensors.torch")(
+        named, f"{folder}/model.safetensors", metadata={"format": "pt"}
+    )

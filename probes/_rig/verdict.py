@@ -24,7 +24,11 @@ _NO_GPU = re.compile(
 _NO_ROOM = re.compile(
     r"MemoryError|out of memory|annot allocate memory|can't allocate memory|No space left"
     r"|Address already in use|Too many open files|can't start new thread"
-    r"|busy or unavailable|Free memory on device"
+    r"|busy or unavailable|Free memory on device|No available memory for the cache|memory profiling"
+)
+_NO_TOOLS = re.compile(
+    r"find C compiler|find nvcc|nvcc: not found|Python\.h|No such file or directory: '(ninja|nvcc)'"
+    r"|Command '\['\S*\b(cc|gcc|clang)'"
 )
 
 
@@ -114,6 +118,8 @@ def plain_use(on_gpu: bool = False) -> Iterator[None]:
 def _excuse(text: str, frames: list[Frame], on_gpu: bool) -> str | None:
     if _NO_ROOM.search(text):
         return "this host ran out of something"
+    if _NO_TOOLS.search(text):
+        return "this host can't compile kernels"
     if not on_gpu and _NO_GPU.search(text):
         return "this needs a GPU"
     if not frames:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from _rig import gpu, tiny
-from _rig.upstream.lookup import call, find, maybe
+from _rig.upstream.lookup import call, find, maybe, takes
 from _rig.verdict import Fail, Unjudged, describe, plain_use
 
 
@@ -113,3 +114,32 @@ def has_multi_connector() -> bool:
 
 def inner_connectors(connector: Any) -> list[Any]:
     return list(getattr(connector, "_connectors", [connector]))
+
+
+class Model:
+    """vLLM's `LLM`, with its engine in this process so that its connectors can be seen."""
+
+    def __init__(self, **arguments: object) -> None:
+        os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+        os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")  # it may compile for minutes
+        preload()
+        if takes(find("EngineArgs", "vllm.engine.arg_utils"), "kv_cache_memory_bytes"):
+            # Or vLLM measures what is free, which fails when another process frees some meanwhile.
+            arguments["kv_cache_memory_bytes"] = 2**28
+        self._llm = find("LLM", "vllm")(**arguments)
+
+    def connectors(self) -> list[Any]:
+        """The worker's and the scheduler's."""
+        core = self._llm.llm_engine.engine_core.engine_core
+        worker = find("get_kv_transfer_group", "vllm.distributed.kv_transfer")()
+        return [worker, core.scheduler.connector]
+
+    def generate(self, prompt: Sequence[int], length: int) -> tuple[list[int], int]:
+        """The likeliest tokens, and how many of the prompt's came from a cache."""
+        from vllm import SamplingParams
+
+        greedy = SamplingParams(temperature=0, max_tokens=length, ignore_eos=True, detokenize=False)
+        (done,) = self._llm.generate({"prompt_token_ids": list(prompt)}, greedy, use_tqdm=False)
+        if done.num_cached_tokens is None:
+            raise Unjudged("this vLLM doesn't say how many tokens came from a cache")
+        return list(done.outputs[0].token_ids), done.num_cached_tokens

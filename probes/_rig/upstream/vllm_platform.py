@@ -9,6 +9,7 @@ from _rig import gpu, report
 
 
 def stand_in(attention: str = "") -> None:
+    import torch
     import vllm.platforms
     from vllm.platforms.interface import DeviceCapability, Platform, PlatformEnum
 
@@ -50,4 +51,5 @@ def stand_in(attention: str = "") -> None:
         setattr(StandInPlatform, name, staticmethod(lambda *_, _answer=answer, **__: _answer))
     # Importing vllm may have handed the object out already, so it is changed in place.
     vllm.platforms.current_platform.__class__ = StandInPlatform
+    torch.cuda.get_device_capability = lambda device=None: tuple(capability)
     report.stand_in("vLLM's CUDA platform")
