@@ -14,7 +14,7 @@ from typing import NamedTuple
 from knowngood.index.threads import each
 from knowngood.model.outcome import Refutation
 from knowngood.screen.site import Site
-from knowngood.screen.source import ANY, Source, join
+from knowngood.screen.source import ANY, SEARCH_PATH, Source, join
 from knowngood.screen.wheels import Wheel
 
 _STANDARD = {"", *sys.stdlib_module_names}
@@ -47,7 +47,8 @@ def refute_import(site: Site, module: str, *, alone: bool) -> Refutation | None:
         seen.add(key)
         lacking, onward = _answers(provider, key, demands)
         for demand, gap in ((Demand(*demand), Demand(*gap)) for demand, gap in lacking):
-            if not _hooked(hooks, gap) and not _may_be_supplied(site, provider, gap):
+            vendored = SEARCH_PATH in hooks and _vendors(owner, gap)
+            if not (vendored or _hooked(hooks, gap) or _may_be_supplied(site, provider, gap)):
                 return _refutation(site, [*path, provider], demand, gap)
         pending += [(group, [*path, provider]) for group in _grouped(onward)]
     return None
@@ -196,6 +197,13 @@ def _hooked(hooks: Sequence[str], gap: Demand) -> bool:
     ways = [f"module:{module}" for module in (ANY, *modules)] + [f"name:{n}" for n in names]
     ways += [f"into:{gap.module.rpartition('.')[2]}"] if gap.name else []
     return any(way in hooks for way in ways)
+
+
+def _vendors(wheel: Wheel, gap: Demand) -> bool:
+    """Whether it holds a copy of the package, which a change to `sys.path` could put first."""
+    top = gap.module.partition(".")[0]
+    copies = (f"/{top}/__init__.py", f"/{top}.py")
+    return wheel.fact(f"vendors {top}", lambda: any(p.endswith(copies) for p in wheel.paths))
 
 
 def _unless_hooked(wheel: Wheel, gap: Demand) -> Demand | None:

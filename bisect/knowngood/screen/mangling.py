@@ -4,6 +4,7 @@ import re
 
 _OUTERMOST = re.compile(r"_Z(?:T[VISTHW]|GV)?N?[rVKRO]*(\d+)")
 _C_PREFIX = re.compile(r"_*[A-Z]*[a-z0-9]*")
+_STRING = "basic_string<char, std::char_traits<char>, std::allocator<char>>"
 _ANYBODYS = {"__cxxabiv1", "__gnu_cxx", "__cxa", "Py", "_Py", "cu", "omp", "GOMP", "MPI", ""}
 
 
@@ -21,9 +22,13 @@ def demangle(symbol: str) -> str:
     import itanium_demangler
 
     try:
-        return str(itanium_demangler.parse(symbol) or _qualified(symbol))
+        spelled = str(itanium_demangler.parse(symbol) or _qualified(symbol))
     except Exception:  # It raises all sorts, for the parts of the grammar that it lacks.
         return _qualified(symbol)
+    spelled = re.sub(r"(\w+)::\{(?:\w+ )?ctor\}", r"\1::\1", spelled)
+    spelled = re.sub(r"(\w+)::\{(?:\w+ )?dtor\}", r"\1::~\1", spelled)
+    # The two string ABIs stay apart: mixing them is a common cause.
+    return spelled.replace(_STRING, "string")
 
 
 def _qualified(symbol: str) -> str:

@@ -21,9 +21,6 @@ from knowngood.screen.imports import refute_import
 from knowngood.screen.site import Site
 from knowngood.screen.wheels import Shelf
 
-_AHEAD = 16
-"""How many releases of a package `prefetch` reads."""
-
 
 class Screen:
     """Safe to share between threads. `packages` is the stack's: it gives the wheels that are asked
@@ -55,6 +52,12 @@ class Screen:
         """Every reason, starting with those that are cheap to find and rest on few pins."""
         return filter(None, self._checks(Site(self._shelf, pins, self._packages)))
 
+    def lasting(self, pins: Pins) -> Refutation | None:
+        """A reason that no source build would mend."""
+        site = Site(self._shelf, pins, self._packages)
+        found = (refute_import(site, m, alone=a) for a in (True, False) for m in self._imports)
+        return next(filter(None, found), None)
+
     def forced(self, pins: Pins) -> Pins:
         """The stack's other packages, where `pins` leave them only one release."""
         wheels = Site(self._shelf, pins, self._packages).stack()
@@ -68,15 +71,15 @@ class Screen:
         majors += [runtime[1] for m in found if (runtime := cuda.linked_runtime(m[0].needed))]
         return max(majors, default=0) or None, tuple(code for _, code in found if code)
 
-    def prefetch(self, candidates: Mapping[str, Sequence[Version]]) -> None:
-        """Read, side by side, what a walk from the newest of the first two packages will need."""
+    def prefetch(self, candidates: Mapping[str, Sequence[Version]], ahead: int | None = 16) -> None:
+        """Read, side by side, the newest `ahead` releases of the first two packages."""
 
         def read(pins: Pins) -> None:
             with contextlib.suppress(KnowngoodError):  # The walk may never get that far.
                 self.refute(pins)
 
         axes = [
-            [{name: version} for version in sorted(versions, reverse=True)[:_AHEAD]]
+            [{name: version} for version in sorted(versions, reverse=True)[:ahead]]
             for name, versions in list(candidates.items())[:2]
         ]
         self._index.each(read, [pins for axis in axes for pins in axis])

@@ -20,12 +20,15 @@ class Site:
         self.declaring = [shelf.wheel(file) for name in pins if (file := self._file(name))]
         """The pins' wheels, including those that a source build will replace."""
         self.pinned = [w for w in self.declaring if w.name not in self._index.sources.build]
+        self._exact = {name for wheel in self.pinned for name in wheel.exact()}
         self._wheels: list[Wheel] | None = None
 
     def get(self, name: str) -> Wheel | None:
         """The package's wheel, if it is pinned or a pin leaves it only one release."""
         if name in self._pins:
             return next((wheel for wheel in self.pinned if wheel.name == name), None)
+        if name not in self._exact:
+            return None
         return next(filter(None, (self.forced(wheel, name) for wheel in self.pinned)), None)
 
     def stack(self) -> list[Wheel]:
@@ -40,8 +43,9 @@ class Site:
             return self.get(name)
         if name in self._index.sources.build or (name in self._stack and self._stack[name].url):
             return None
-        if not (asked := owner.requires(extra).get(name)):
+        if name not in owner.exact(extra):
             return None
+        asked = owner.requires(extra)[name]
         return owner.once((name, extra, self._index.addresses), lambda: self._only(name, asked))
 
     def dependencies(self, wheel: Wheel) -> set[str]:
@@ -94,8 +98,6 @@ class Site:
 
     def _only(self, name: str, asked: Sequence[Requirement]) -> Wheel | None:
         """`==1.0` also accepts 1.0+cu128, so even that may leave a choice."""
-        if not any(clause.operator in ("==", "===") for r in asked for clause in r.specifier):
-            return None
         fitting = [
             release
             for release in self._releases(name)

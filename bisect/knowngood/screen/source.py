@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 ANY = "*"
+SEARCH_PATH = "path:"
+"""The hook of code that changes `sys.path`."""
 
 _STRING_OR_COMMENT = re.compile(
     r"""\#[^\n]*"""
@@ -33,6 +35,7 @@ _REGISTERS = re.compile(
 _FINDS = re.compile(
     r"meta_path|path_hooks|__path__\s*(?:[+:]?=(?!=)|\.\w+\(|\[:)|declare_namespace"
 )
+_SEARCH_PATH = re.compile(r"sys\.path\s*(?:\+?=(?!=)|\.(?:insert|append|extend)\(|\[)|addsitedir")
 _OWN_NAMES = re.compile(rf"globals\(\)(?:\[{_QUOTED})?")
 _RUNS_TEXT = re.compile(r"(?<![\w.])(?:exec\(|(?:locals|vars)\(\))|global_enum|\._convert_\(")
 _SELF = re.compile(r"modules(?:\[|\.get\()__name__|import_module\(__name__|f_globals")
@@ -145,6 +148,8 @@ def _hooks(code: str, imported: dict[str, str]) -> set[str]:
         hooks.update(f"module:{name or ANY}" for name in _REGISTERS.findall(code))
     if ("path" in code or "namespace" in code) and _FINDS.search(code):
         hooks.add(f"module:{ANY}")
+    if _SEARCH_PATH.search(code):
+        hooks.add(SEARCH_PATH)
     if "setattr(" in code or "__dict__" in code or "vars(" in code:
         updates = [(one or other, "") for one, other in _UPDATES.findall(code)]
         for owner, name in (*_SETS.findall(code), *updates):

@@ -58,7 +58,11 @@ class Shelf:
 
     def __init__(self, index: Index, target: Target, overrides: Iterable[Requirement]) -> None:
         self.index, self.target = index, target
-        self.overrides = {canonicalize_name(r.name): r for r in overrides if target.wants(r)}
+        self.overrides: dict[str, list[Requirement]] = {}
+        """As uv has it, an override whose marker is false removes the dependency."""
+        for override in overrides:
+            kept = self.overrides.setdefault(canonicalize_name(override.name), [])
+            kept += [override] if target.wants(override) else []
         self.sources: Memo[Source] = Memo(3000)
         self.libraries: Memo[Library | None] = Memo(48 << 20, _weight)
         self.paths: Memo[Mapping[str, str]] = Memo(150_000, len)
@@ -86,7 +90,8 @@ class Wheel:
         """Remembered for this run."""
         if question not in self._known:
             self._known[question] = self._working.get(question, answer)
-        return cast(T, self._known[question])
+        known: T = self._known[question]
+        return known
 
     def fact(self, question: str, answer: Callable[[], T]) -> T:
         """Remembered for good. It comes back as JSON does, with lists for tuples."""
@@ -101,10 +106,22 @@ class Wheel:
                 marker = requirement.marker
                 if marker is None or self._shelf.target.wants(requirement, extra):
                     name = canonicalize_name(requirement.name)
-                    found.setdefault(name, []).append(self._shelf.overrides.get(name, requirement))
+                    for asked in self._shelf.overrides.get(name, [requirement]):
+                        found.setdefault(name, []).append(asked)
             return found
 
         return self.once(("requires", extra), select)
+
+    def exact(self, extra: str = "") -> set[str]:
+        """The dependencies that it asks for with `==`."""
+
+        def select() -> set[str]:
+            every = (
+                (n, c) for n, rs in self.requires(extra).items() for r in rs for c in r.specifier
+            )
+            return {name for name, clause in every if clause.operator in ("==", "===")}
+
+        return self.once(("exact", extra), select)
 
     @property
     def paths(self) -> Mapping[str, str]:

@@ -1,0 +1,202 @@
+"""`knowngood matrix`: screen every pair of a stack's first two packages, and run what survives."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from knowngood.jobs.matrix_runs import Runner
+from knowngood.jobs.matrix_screen import screened
+from knowngood.jobs.setting import Options, Setting, open_setting
+from knowngood.jobs.stacks import screen_of, walk_of
+from knowngood.model.errors import BadInput
+from knowngood.model.matrix import FullCell, Matrix
+from knowngood.model.outcome import Evidence, Outcome, Verdict
+from knowngood.model.pins import spell
+from knowngood.model.progress import Progress
+from knowngood.model.redact import redact
+from knowngood.model.result import Result, Status
+from knowngood.model.sizes import spell_size
+from knowngood.model.stack import Stack
+from knowngood.outputs.lock import spell_target
+from knowngood.outputs.matrix import as_csv, as_markdown, tally
+from knowngood.outputs.matrix_page import as_html, as_svg
+from knowngood.search.matrix import Schedule
+from knowngood.search.walk import Walk
+
+_FILES = {"html": as_html, "md": as_markdown, "csv": as_csv, "svg": as_svg}
+_RANKS = list(Evidence)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    budget: float | None
+    """Minutes after which no cell is started. None: only screen."""
+    arguments: tuple[str, ...] = ()
+    """Those that say which stack it is, as they were given."""
+
+
+def make_matrix(
+    stack: Stack, request: Request, options: Options, progress: Progress
+) -> tuple[Matrix | None, Result, str]:
+    """The matrix, the result, and the text of result.json."""
+    if len(stack.packages) < 2:
+        raise BadInput(
+            f"A matrix needs two packages, and {stack.name} has one.",
+            "Add another to [packages], or with --with NAME.",
+        )
+    if request.budget is None and options.require_gpu:
+        raise BadInput("--static runs nothing, so it can't meet --require gpu.", "Drop one.")
+    with open_setting("matrix", stack, options, _OnlyNews(progress)) as setting:
+        if result := setting.lacks_gpu():
+            return None, result, setting.folder.finish(result)
+        screen = screen_of(setting)
+        walk = walk_of(setting, screen)
+        rows, pair = screened(setting, screen, walk), (walk.names[0], walk.names[1])
+        terms, command = tuple(_terms(setting, request)), _command(setting, request)
+        matrix = Matrix(pair, rows, stack.title or stack.name, terms, command)
+        steps = []
+        if request.budget is not None:
+            steps = _run(setting, walk, rows, request.budget, lambda: _write(setting, matrix))
+        result = _result(setting, matrix, [_write(setting, matrix), *steps])
+        return matrix, result, setting.folder.finish(result)
+
+
+def _run(
+    setting: Setting,
+    walk: Walk,
+    rows: list[list[FullCell]],
+    budget: float,
+    save: Callable[[], object],
+) -> list[str]:
+    """Fills in `rows`, and returns what is left to say."""
+    setting.lab.label = lambda pins: spell({name: pins[name] for name in walk.names[:2]})
+    runner = Runner(setting, walk)
+    generations = {
+        (r, c): runner.generation(cell)
+        for r, row in enumerate(rows)
+        for c, cell in enumerate(row)
+        if cell.verdict is Verdict.UNTESTED
+    }
+    schedule = Schedule(walk.versions(walk.names[0]), generations)
+    setting.progress.step("Reading the ledger")
+    for r, c in generations:
+        if known := runner.recall(rows[r][c]):
+            rows[r][c] = known
+            schedule.record((r, c), known.verdict)
+    if not (pending := schedule.pending):
+        return []
+    groups = len({generations[spot] for spot in pending})
+    plan = (
+        f"{len(pending)} of the {len(generations)} cells that survive the screen are still to be "
+        f"run, in {groups} group{'s' * (groups > 1)}. None is started after {budget:g} minutes."
+    )
+    if setting.options.dry_run:
+        first = [rows[r][c] for r, c in schedule.leads or pending[:1]]
+        pins = {pin for cell in first for pin in {**cell.pins, **cell.beside}.items()}
+        size = spell_size(sum(runner.size(*pin) for pin in pins))
+        lines = [f"  {spell({**cell.pins, **cell.beside})}" for cell in first]
+        return [plan, f"These come first ({size} of wheels, before their dependencies):", *lines]
+    if budget:
+        setting.progress.say(plan)
+    end = time.monotonic() + 60 * budget
+    guess = sum(probe.seconds for probe in setting.lab.probes)
+    for r, c in schedule.turns(lambda: end - time.monotonic(), guess):
+        rows[r][c] = cell = runner.run(rows[r][c])
+        schedule.record((r, c), cell.verdict if cell.environment else None)
+        save()
+    return ["To run more cells, repeat the command: it resumes."] * bool(schedule.pending)
+
+
+def _write(setting: Setting, matrix: Matrix) -> str:
+    paths = [setting.folder.write(f"matrix.{end}", form(matrix)) for end, form in _FILES.items()]
+    return f"Wrote {paths[0]}, and beside it matrix.md, matrix.csv, matrix.svg and result.json"
+
+
+def _result(setting: Setting, matrix: Matrix, steps: list[str]) -> Result:
+    cells = tuple(matrix.cells())
+    verdicts = {cell.verdict for cell in cells}
+    passed = [cell.evidence for cell in cells if cell.verdict is Verdict.PASS and cell.evidence]
+    # A matrix is as well founded as its weakest pass.
+    judged = [c.evidence for c in cells if c.verdict is Verdict.FAIL and c.evidence]
+    evidence = (
+        min(passed, key=_RANKS.index)
+        if passed
+        else max([Evidence.STATIC, *judged], key=_RANKS.index)
+    )
+    headline = f"{matrix.title}: {tally(matrix)}"
+    if setting.options.require_gpu and evidence is not Evidence.GPU and not setting.options.dry_run:
+        status, headline = Status.FAIL, f"gpu evidence was required, and it is {evidence}."
+    elif verdicts == {Verdict.FAIL}:
+        status = Status.NONE_GOOD
+    elif passed or Verdict.UNJUDGED not in verdicts or Verdict.UNTESTED in verdicts:
+        status = Status.FOUND
+    else:
+        status = Status.INCONCLUSIVE
+    return Result(
+        status,
+        headline,
+        evidence,
+        cells=cells,
+        trials=setting.lab.tally,
+        notes=matrix.terms,
+        next_steps=tuple(steps),
+    )
+
+
+def _terms(setting: Setting, request: Request) -> Iterator[str]:
+    stack = setting.stack
+    day = stack.sources.as_of or datetime.now(UTC)
+    target = setting.target
+    machine = [f"Python {target.minor_python}", target.platform]
+    machine += [spell_target(target)] if target.cuda or target.gpus else []
+    yield f"Releases up to {day:%Y-%m-%d}, for {', '.join(machine)}."
+    if request.budget is None:
+        yield "Only the screen was used. It can refute a pair, and never pass one."
+        return
+    yield f"Probes: {', '.join(probe.name for probe in setting.lab.probes)}."
+    if setting.no_gpu and any(probe.gpu != "no" for probe in stack.probes):
+        yield f"No probe ran on a GPU: {setting.no_gpu}."
+    if stack.env:
+        yield redact(f"Variables: {', '.join(f'{n}={v}' for n, v in stack.env.items())}.")
+    yield from stack.notes
+
+
+def _command(setting: Setting, request: Request) -> str:
+    options = setting.options
+    flags: dict[str, Iterable[object]] = {
+        "--python": [setting.target.minor_python] if options.python else [],
+        "--cuda": [options.cuda],
+        "--driver": [options.driver],
+        "--gpu": options.gpus,
+        "--platform": [options.platform],
+        "--index": options.indexes,
+        "--find-links": options.find_links,
+        "--override": options.overrides,
+        "--build": sorted(options.build),
+        "--as-of": [options.as_of and f"{options.as_of:%Y-%m-%dT%H:%M:%SZ}"],
+        "--env": map("=".join, options.env.items()),
+        "--pass-env": options.pass_env,
+    }
+    words = ["knowngood", "matrix", *request.arguments]
+    words += ["--static"] if request.budget is None else []
+    words += [w for flag, values in flags.items() for v in values if v for w in (flag, str(v))]
+    return redact(shlex.join(words)).replace("T23:59:59Z", "")
+
+
+class _OnlyNews(Progress):
+    """A resumed matrix reads hundreds of trials from the ledger. The heatmap shows them."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def step(self, text: str) -> None:
+        self._shown.step(text)
+
+    def say(self, text: str) -> None:
+        self._shown.say(text)
+
+    def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
+        if not cached:
+            self._shown.trial(label, outcome, cached)

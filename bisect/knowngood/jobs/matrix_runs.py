@@ -1,0 +1,189 @@
+"""Run one cell of the matrix, or recall it from the ledger."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from knowngood.jobs.matrix_screen import install_command, refuted
+from knowngood.jobs.setting import Setting
+from knowngood.jobs.stacks import overall_evidence, with_skipped
+from knowngood.lab.ledger import digest
+from knowngood.model.matrix import FullCell
+from knowngood.model.outcome import Evidence, Outcome, Refutation, Verdict
+from knowngood.model.pins import File, Pins, spell
+from knowngood.search.matrix import Try, try_pair
+from knowngood.search.walk import Walk
+
+LARGE = 20 << 20
+"""Smaller wheels stay on disk when their generation is done."""
+
+
+class Runner:
+    """Each cell's environments are remembered, so that tomorrow's release of some dependency
+    doesn't send every cell back to be run. Their outcomes always come from the ledger."""
+
+    def __init__(self, setting: Setting, walk: Walk) -> None:
+        self._setting, self._walk = setting, walk
+        self._workshop = _Tidy(setting)
+
+    def generation(self, cell: FullCell) -> Hashable:
+        """The heaviest pin that the pair forces, or else the series of its row."""
+        if cell.beside:
+            return max(cell.beside.items(), key=lambda pin: self.size(*pin))
+        name, version = next(iter(cell.pins.items()))
+        return name, version.release[:2]
+
+    def size(self, name: str, version: Version) -> int:
+        wheel = self._setting.supply.wheel(name, version)
+        return self._setting.index.size(wheel) if wheel else 0
+
+    def run(self, cell: FullCell) -> FullCell:
+        self._workshop.generation = self.generation(cell)
+        now = datetime.now(UTC)
+        moment = min(now, self._setting.stack.sources.as_of or now)
+        tries = try_pair(self._walk, self._workshop, cell.pins)
+        if isinstance(tries, Refutation):
+            return refuted(cell.pins, tries, cell.beside, None)
+        if not tries:
+            others = ", ".join(self._walk.names[2:])
+            reason = f"It doesn't resolve beside the newest releases of {others}."
+            return replace(
+                cell, verdict=Verdict.UNJUDGED, evidence=Evidence.RESOLVED, reason=reason
+            )
+        kept = [
+            [_spelled(t.environment), t.day and t.day.isoformat(), t.older, t.outcome.verdict]
+            for t in tries
+        ]
+        self._setting.index.store.write(self._key(cell.pins), [moment.isoformat(), kept])
+        return self._judged(cell, tries, moment)
+
+    def recall(self, cell: FullCell) -> FullCell | None:
+        if self._setting.options.fresh:
+            return None
+        if (kept := self._setting.index.store.read(self._key(cell.pins))) is None:
+            return None
+        tries = []
+        for pins, day, older, verdict in kept[1]:
+            environment = {name: Version(version) for name, version in pins.items()}
+            outcome = self._known(environment)
+            if outcome is None or outcome.verdict != verdict:
+                return None
+            tries.append(Try(environment, day and datetime.fromisoformat(day), outcome, older))
+        return self._judged(cell, tries, datetime.fromisoformat(kept[0]))
+
+    def _known(self, environment: Pins) -> Outcome | None:
+        lab, supply = self._setting.lab, self._setting.supply
+        pins = {name: environment[name] for name in self._walk.names}
+        if any(pins[name] not in self._walk.versions(name) for name in pins):
+            return None
+        wheels = supply.index.each(lambda pin: supply.wheel(*pin, environment), environment.items())
+        if not all(wheels) or self._walk.refute(pins):
+            return None
+        known = [lab.trial(environment, p.name) for p in lab.probes if lab.knows(environment, p)]
+        failed = [outcome for outcome in known if outcome.verdict is Verdict.FAIL]
+        if faults := failed or [outcome for outcome in known if not outcome.passed]:
+            return faults[0]
+        return known[-1] if known and len(known) == len(lab.probes) else None
+
+    def _key(self, pair: Pins) -> str:
+        stack, target = self._setting.stack, self._setting.target
+        sources = stack.sources
+        return "cell " + digest(
+            spell(pair),
+            [sorted(stack.packages[name].extras) for name in pair],
+            [str(stack.packages[name]) for name in self._walk.names[2:]],
+            [repr(replace(sources, build=frozenset())), sorted(sources.build)],
+            [probe.name for probe in stack.probes],
+            [dict(stack.env), target.python, target.platform],
+        )
+
+    def _judged(self, cell: FullCell, tries: Sequence[Try], moment: datetime) -> FullCell:
+        setting, last = self._setting, tries[-1]
+        if last.outcome.passed:
+            shown = last
+            outcomes = [setting.lab.trial(last.environment, p.name) for p in setting.lab.probes]
+            evidence = overall_evidence(setting, outcomes)
+        else:
+            # Drift can hide a pair's own fault, and the last try can have faults of its own.
+            like = [t for t in tries if t.outcome.verdict is last.outcome.verdict]
+            shown = next((t for t in like if t.day), last)
+            outcomes, evidence = [shown.outcome], shown.outcome.evidence
+        pins = {name: shown.environment[name] for name in self._walk.names}
+        day = shown.day or moment
+        # Where a date alone doesn't lead uv to this environment, the command names what differs.
+        base = tries[0] if setting.index.undated else tries[-2:][0] if shown.older else shown
+        held = {n: v for n, v in shown.environment.items() if base.environment.get(n) != v}
+        return replace(
+            cell,
+            verdict=last.outcome.verdict,
+            evidence=evidence,
+            reason=self._reason(cell, tries, shown, moment),
+            kind="" if last.outcome.passed else "trial",
+            summary="" if last.outcome.passed else _said(shown.outcome),
+            beside={name: pins[name] for name in self._walk.names[2:]},
+            outcomes=with_skipped(setting, outcomes),
+            environment=shown.environment,
+            day=day,
+            drifted=last.outcome.passed and len(tries) > 1,
+            install=install_command(setting, pins | held, day),
+        )
+
+    def _reason(self, cell: FullCell, tries: Sequence[Try], shown: Try, moment: datetime) -> str:
+        def when(one: Try) -> str:
+            held = (
+                f", held back to those of {one.older} {cell.pins[one.older]}" if one.older else ""
+            )
+            return f"{one.day or moment:%Y-%m-%d}{held}"
+
+        said = "every probe passes" if shown.outcome.passed else _said(shown.outcome)
+        sentences = [f"With the dependencies of {when(shown)}, {said}."]
+        for other in (one for one in tries if one is not shown):
+            same = other.outcome.signature == shown.outcome.signature
+            said = "it ends the same way" if same else _said(other.outcome)
+            sentences.append(f"With those of {when(other)}, {said}.")
+        dated = any(self._walk.uploaded(*pin) for pin in cell.pins.items())
+        if not shown.outcome.passed and not dated:
+            sentences.append("Without upload times, older dependencies couldn't be tried.")
+        return " ".join(sentences)
+
+
+class _Tidy:
+    """A workshop that clears one generation's large wheels away before it fetches the next's."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._supply, self._lab = setting.supply, setting.lab
+        self.generation: Hashable = None
+        self._on_disk: Hashable = None
+        self._files: set[File] = set()
+
+    def close(
+        self,
+        pins: Pins,
+        day: datetime | None = None,
+        prefer: Pins | None = None,
+        caps: Sequence[Requirement] = (),
+    ) -> Pins | Refutation:
+        return self._supply.close(pins, day, prefer, caps)
+
+    def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
+        lab = self._lab
+        if not all(lab.knows(pins, each) for each in lab.probes):
+            files = {f for f in self._supply.files(pins) if self._supply.index.size(f) >= LARGE}
+            if self._on_disk != self.generation and self._files:
+                lab.bench.clear({file.name for file in self._files - files})
+                self._files.clear()
+            self._on_disk = self.generation
+            self._files |= files
+        return lab.trial(pins, probe, attempt)
+
+
+def _said(outcome: Outcome) -> str:
+    verb = "fails" if outcome.verdict is Verdict.FAIL else "can't judge"
+    return f"{outcome.probe} {verb}: {outcome.error.rstrip('.')}"
+
+
+def _spelled(pins: Pins) -> dict[str, str]:
+    return {name: str(version) for name, version in pins.items()}

@@ -1,0 +1,175 @@
+"""Which cells of a matrix to run, in what order, and in which environments."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from itertools import islice, pairwise
+from typing import TypeAlias
+
+from packaging.version import Version
+
+from knowngood.model.outcome import Outcome, Refutation, Verdict
+from knowngood.model.pins import Pins
+from knowngood.search.climb import Workshop
+from knowngood.search.walk import Walk
+
+Spot: TypeAlias = tuple[int, int]
+"""Row and column. (0, 0) is the newest pair."""
+
+_LEAD, _BETWEEN, _CORNER, _EDGE, _INSIDE = range(5)
+_MOST_COMPLETIONS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    environment: Pins
+    day: datetime | None
+    """None for the newest dependencies."""
+    outcome: Outcome
+    older: str = ""
+    """The package whose own, earlier day the dependencies were held to where they could be."""
+
+
+def try_pair(walk: Walk, workshop: Workshop, pair: Pins) -> list[Try] | Refutation:
+    """Up to the first environment that passes. Each is less touched by drift than the last.
+
+    Empty where the pair resolves, but not beside the stack's other packages that were tried.
+    """
+    tries: list[Try] = []
+    for environment, day, older in _settings(walk, workshop, pair):
+        if isinstance(environment, Refutation):
+            if day is None:
+                return environment
+        elif environment and all(environment != earlier.environment for earlier in tries):
+            tries.append(Try(environment, day, workshop.trial(environment), older))
+            if tries[-1].outcome.passed:
+                break
+    return tries
+
+
+def _settings(
+    walk: Walk, workshop: Workshop, pair: Pins
+) -> Iterator[tuple[Pins | Refutation | None, datetime | None, str]]:
+    yield *_close(walk, workshop, pair, None), ""
+    if (day := _day(walk, pair)) is None:
+        return
+    yield *_close(walk, workshop, pair, day), ""
+    # A dependency may have broken the older of the two before the newer came out.
+    older = min(pair, key=lambda name: walk.uploaded(name, pair[name]) or day)
+    then = _day(walk, {older: pair[older]})
+    if then and then < day:
+        alone = workshop.close({older: pair[older]}, then)
+        if not isinstance(alone, Refutation):
+            yield *_close(walk, workshop, pair, day, alone), older
+
+
+def _close(
+    walk: Walk, workshop: Workshop, pair: Pins, day: datetime | None, prefer: Pins | None = None
+) -> tuple[Pins | Refutation | None, datetime | None]:
+    def order(name: str) -> list[Version]:
+        versions = walk.versions(name)
+        known = [v for v in versions if not day or (walk.uploaded(name, v) or day) <= day]
+        known.sort(key=lambda version: version != (prefer or {}).get(name))
+        return known + [version for version in reversed(versions) if version not in known]
+
+    for pins in islice(walk.completions(pair, order), _MOST_COMPLETIONS):
+        until = day and _day(walk, pins)
+        if not isinstance(environment := workshop.close(pins, until, prefer), Refutation):
+            return environment, until
+        if isinstance(alone := workshop.close(pair, until), Refutation):
+            return alone, until
+    return None, day
+
+
+def _day(walk: Walk, pins: Pins) -> datetime | None:
+    last = max(filter(None, (walk.uploaded(*pin) for pin in pins.items())), default=None)
+    return last and datetime.combine(last.astimezone(UTC).date(), time(23, 59, 59), UTC)
+
+
+class Schedule:
+    """Boundaries first, one generation at a time.
+
+    Each series of the rows (0.25.*) has a *lead*: its newest surviving cell. Leads come first,
+    then cells halfway between a pass and a failure, then the corners and the edges of what
+    survives. Other cells get only the time that the leads still to come won't need.
+    """
+
+    def __init__(self, rows: Sequence[Version], generations: Mapping[Spot, Hashable]) -> None:
+        """`generations` has the surviving cells. Those of one generation share large wheels."""
+        self._rows, self._generations = rows, dict(sorted(generations.items()))
+        self._verdicts: dict[Spot, Verdict] = {}
+        self._ranks = self._rank()
+
+    @property
+    def pending(self) -> list[Spot]:
+        return [spot for spot in self._generations if spot not in self._verdicts]
+
+    @property
+    def leads(self) -> list[Spot]:
+        """Those that are still to be run."""
+        return [spot for spot in self.pending if self._ranks[spot] == _LEAD]
+
+    def record(self, spot: Spot, verdict: Verdict | None) -> None:
+        """None for a cell that turned out not to be installable."""
+        if verdict is None:
+            del self._generations[spot]
+            self._ranks = self._rank()
+        else:
+            self._verdicts[spot] = verdict
+
+    def turns(self, left: Callable[[], float], cost: float) -> Iterator[Spot]:
+        """Record each before asking for the next. `left` gives the seconds that remain, and
+        `cost` is a first guess at a cell's."""
+        while left() > 0 and self.pending:
+            later = list(dict.fromkeys(self._generations[spot] for spot in self.pending))
+            while later:
+                generation, stop = later.pop(0), None
+                while left() > 0 and (best := self._best(generation)):
+                    if self._ranks[best] != _LEAD:
+                        if stop is None:
+                            stop = left() - self._share(generation, later, left(), cost)
+                        if left() <= stop:
+                            break
+                    before = left()
+                    yield best
+                    cost = max(cost, before - left())
+
+    def _share(self, own: Hashable, later: Sequence[Hashable], left: float, cost: float) -> float:
+        waiting = [self._generations[spot] for spot in self.pending]
+        spare = left - cost * sum(self._generations[spot] in later for spot in self.leads)
+        return spare * waiting.count(own) / sum(g == own or g in later for g in waiting)
+
+    def _best(self, generation: Hashable) -> Spot | None:
+        between = set(self._between())
+        return min(
+            (spot for spot in self.pending if self._generations[spot] == generation),
+            key=lambda spot: min(self._ranks[spot], _BETWEEN if spot in between else _INSIDE),
+            default=None,
+        )
+
+    def _between(self) -> Iterator[Spot]:
+        lines: defaultdict[tuple[int, int], list[Spot]] = defaultdict(list)
+        for spot in self._generations:
+            lines[0, spot[0]].append(spot)
+            lines[1, spot[1]].append(spot)
+        judged = (Verdict.PASS, Verdict.FAIL)
+        for line in lines.values():
+            marks = [(at, self._verdicts.get(spot)) for at, spot in enumerate(line)]
+            for (low, one), (high, other) in pairwise(m for m in marks if m[1] in judged):
+                gap = [spot for spot in line[low + 1 : high] if spot not in self._verdicts]
+                if one is not other and gap:
+                    yield gap[len(gap) // 2]
+
+    def _rank(self) -> dict[Spot, int]:
+        ranks, series = {}, set()
+        for (row, column), generation in self._generations.items():
+            sides = [(row - 1, column), (row + 1, column)], [(row, column - 1), (row, column + 1)]
+            open_ways = sum(
+                any(self._generations.get(spot, self) != generation for spot in side)
+                for side in sides
+            )
+            own = self._rows[row].major, self._rows[row].minor
+            ranks[row, column] = (_INSIDE, _EDGE, _CORNER)[open_ways] if own in series else _LEAD
+            series.add(own)
+        return ranks
