@@ -1,5 +1,6 @@
 """`knowngood bisect --good STATE --bad STATE`: the culprits, the ways out, and a lock."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,7 @@ from knowngood.model.stack import Probe, Stack
 from knowngood.search.hunt import Hunt, Hunted
 from knowngood.search.mend import mend
 from knowngood.search.mix import Mixer
-from knowngood.search.referee import Referee
+from knowngood.search.referee import Referee, Unsteady
 
 _MOST_CALLERS = 2
 
@@ -148,6 +149,14 @@ class _Job:
         if hunted.pins is None:
             return culprit
         self.setting.progress.step(f"Looking for an upgrade that mends {culprit.name}")
+        with contextlib.suppress(Unsteady):  # An upgrade that passes only at times is no way out.
+            return self._mend(culprit, hunted, bad, mixer, referee)
+        return culprit
+
+    def _mend(
+        self, culprit: Culprit, hunted: Hunted, bad: Pins, mixer: Mixer, referee: Referee
+    ) -> Culprit:
+        assert hunted.pins
         alone = mixer.mix(hunted.pins, {n: bad.get(n) for n in (culprit.name, *culprit.only_with)})
         broken = bad if len(hunted.culprits) == 1 + len(culprit.only_with) else alone
         if broken is None or referee.judge(broken).verdict is not Verdict.FAIL:
