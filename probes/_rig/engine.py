@@ -50,7 +50,7 @@ def run(work: Callable[[Connector], T], connector: Connector, fresh: bool = Fals
             children.run(_control)
         except (Fail, Unjudged):
             raise Unjudged(f"the probe can't drive this vLLM ({unclear})") from None
-        raise Fail(str(unclear), unclear.owner) from None
+        raise Fail(str(unclear), "lmcache") from None
 
 
 def _loaded(work: Callable[[Connector], T], connector: Connector) -> T:

@@ -32,6 +32,7 @@ def arguments(transfer: Mapping[str, object] | None, blocks: int) -> dict[str, o
         "skip_tokenizer_init": True,
         "dtype": "float16",
         "enforce_eager": True,
+        "enable_chunked_prefill": True,
         "block_size": tiny.BLOCK,
         "num_gpu_blocks_override": blocks,
         "max_model_len": (blocks - 2) * tiny.BLOCK,

@@ -2,14 +2,34 @@
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
 import sys
 from typing import Any
 
 from _rig import gpu, report
 
 
+class StandInDriver:
+    """Some releases of Triton ask for a benchmarker wherever a tuned kernel is defined."""
+
+    def get_benchmarker(self) -> None: ...
+
+    def __getattr__(self, name: str) -> None:
+        raise RuntimeError("Triton has no active drivers")
+
+
+def _stand_in_for_triton() -> None:
+    if importlib.util.find_spec("triton"):
+        runtime = importlib.import_module("triton.runtime")
+        if not hasattr(runtime.Autotuner, "do_bench"):
+            runtime.driver.set_active(StandInDriver())
+
+
 def stand_in(attention: str = "") -> None:
     import torch
+
+    _stand_in_for_triton()
     import vllm.platforms
     from vllm.platforms.interface import DeviceCapability, Platform, PlatformEnum
 
