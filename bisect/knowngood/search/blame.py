@@ -35,6 +35,8 @@ class Blame:
     proved: Callable[[], None]
     """Called each time that a boundary has just been proved."""
     notes: list[str] = field(default_factory=list)
+    witnesses: dict[str, tuple[Pins, Pins]] = field(default_factory=dict)
+    """For a package that was told apart from its companions: what passed, and what failed."""
 
     def culprits(self, failing: Pins) -> list[Culprit]:
         """One culprit, or several that break only together."""
@@ -63,10 +65,12 @@ class Blame:
             return name
         suspects = [name, *self.clues.rank(others)][:most]
         for suspect in suspects:
-            if self._mark(self.mixer.force(passes, fails, suspect)) is Mark.BAD:
+            if self._mark(forced := self.mixer.force(passes, fails, suspect)) is Mark.BAD:
+                self.witnesses[suspect] = passes, forced
                 return suspect
         for suspect in suspects:
-            if self._mark(self.mixer.force(fails, passes, suspect)) is Mark.GOOD:
+            if self._mark(forced := self.mixer.force(fails, passes, suspect)) is Mark.GOOD:
+                self.witnesses[suspect] = forced, fails
                 return suspect
         return None
 
@@ -164,6 +168,8 @@ class Blame:
             if not bisection.finds_window():
                 break
         if guilty != name:
+            for other in sorted(n for n in passes if fails.get(n, passes[n]) != passes[n]):
+                self.referee.hold(self.mixer.force(passes, fails, other))  # or was it a flake?
             self.notes.append(
                 f"{name} can't be tried apart from {', '.join(_differing(passes, fails, name))}: "
                 "the fault may lie in any of them."

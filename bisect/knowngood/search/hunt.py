@@ -1,7 +1,8 @@
 """The hunt: from a good and a bad state to the culprits, and the newest state that passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from packaging.version import Version
 
@@ -13,6 +14,8 @@ from knowngood.search.blame import Blame, Stuck
 from knowngood.search.mix import Mixer
 from knowngood.search.referee import Referee, Unsteady
 from knowngood.search.world import Detective, no_clues
+
+_Caps: TypeAlias = dict[str, Version | None]
 
 _END_RERUNS = 11
 """Before an end is called wrong. A coin toss gets through these once in 2,048 hunts."""
@@ -76,45 +79,73 @@ class Hunt:
 
     def _all_culprits(self) -> Hunted:
         culprits: dict[str, Culprit] = {}
-        caps: dict[str, Version | None] = {}
+        caps: _Caps = {}
         notes: list[str] = []
+        witnesses: dict[str, tuple[Pins, Pins]] = {}
         state, seen = self.bad, [self.bad]
         try:
             while not (failure := self.referee.judge(state)).passed:
-                if failure.verdict is Verdict.UNJUDGED:
-                    raise Stuck(f"with the culprits held back, it can't be judged: {failure.error}")
                 clues = self.detective(self.good, state, failure)
                 blame = Blame(
-                    self.mixer, self.referee, self.good, failure, clues, self.proved, notes
+                    self.mixer,
+                    self.referee,
+                    self.good,
+                    failure,
+                    clues,
+                    self.proved,
+                    notes,
+                    witnesses,
                 )
                 found = blame.culprits(state)
                 culprits |= {culprit.name: culprit for culprit in found}
-                # Of culprits that break only together, one is enough to hold back.
-                caps[found[0].name] = self._cap(found[0])
-                capped = self._capped(caps)
-                if capped is None or capped in seen:
-                    raise Stuck(f"holding back {', '.join(caps)} doesn't mend the bad end")
-                seen.append(state := capped)
+                caps, state = self._hold_back(found, caps, seen)
+                seen.append(state)
         except Stuck as stuck:
             for pins in (self.good, *seen):
                 self.referee.hold(pins)
-            proved = self._confirmed(list(culprits.values()))
-            return Hunted(Status.INCONCLUSIVE, proved, why=f"The hunt can't go on: {stuck}.")
+            proved = self._confirmed(list(culprits.values()), witnesses)
+            why = f"The hunt can't go on: {stuck}."
+            return Hunted(Status.INCONCLUSIVE, proved, why=why, notes=tuple(notes))
         state = self._without_idle_caps(caps, state)
         kept = [
             replace(culprit, cap=caps.get(name))
             for name, culprit in culprits.items()
             if caps.keys() & {name, *culprit.only_with}
         ]
-        self.referee.hold(state)
+        self.referee.vouch(self.good, state)
         if self.referee.doubting:
-            notes.append(f"The command is flaky (the bad end {self.referee.record(self.bad)}).")
-        return Hunted(Status.FOUND, self._confirmed(kept), state, notes=tuple(notes))
+            ends = {"the good end": self.good, "the bad end": self.bad, "the lock": state}
+            records = (f"{name} {self.referee.record(pins)}" for name, pins in ends.items())
+            notes.append(f"The command is flaky: {'; '.join(records)}.")
+        return Hunted(Status.FOUND, self._confirmed(kept, witnesses), state, notes=tuple(notes))
 
-    def _confirmed(self, culprits: Sequence[Culprit]) -> tuple[Culprit, ...]:
+    def _confirmed(
+        self, culprits: Sequence[Culprit], witnesses: Mapping[str, tuple[Pins, Pins]]
+    ) -> tuple[Culprit, ...]:
         for culprit in culprits:
             self.referee.confirm(culprit.passes, culprit.fails)
+            if culprit.name in witnesses:
+                self.referee.confirm(*witnesses[culprit.name])
         return tuple(culprits)
+
+    def _hold_back(
+        self, found: Sequence[Culprit], caps: _Caps, seen: Sequence[Pins]
+    ) -> tuple[_Caps, Pins]:
+        """One more cap, and the state that it gives, which is new and can be judged.
+
+        Of culprits that break only together, one is enough. Where its last good release won't
+        do beside the bad end's other pins, the good end's own may.
+        """
+        choices = [(c.name, self._cap(c)) for c in found]
+        choices += [(c.name, self.good.get(c.name)) for c in found]
+        for name, version in choices:
+            more = {**caps, name: version}
+            for state in (self._capped(more), self.mixer.mix(self.bad, more)):
+                if state is None or state in seen:
+                    continue
+                if self.referee.judge(state).verdict is not Verdict.UNJUDGED:
+                    return more, state
+        raise Stuck(f"holding back {found[0].name} gives no new state that can be judged")
 
     def _cap(self, culprit: Culprit) -> Version | None:
         """The last good release, or the nearest before it that installers still offer."""
@@ -130,11 +161,11 @@ class Hunt:
         ]
         return (max if start == low else min)(offered, default=culprit.last_good)
 
-    def _capped(self, caps: dict[str, Version | None]) -> Pins | None:
+    def _capped(self, caps: _Caps) -> Pins | None:
         pins = self.mixer.mix(self.bad, caps)
         return None if pins is None else self.mixer.lift(pins, caps)
 
-    def _without_idle_caps(self, caps: dict[str, Version | None], state: Pins) -> Pins:
+    def _without_idle_caps(self, caps: _Caps, state: Pins) -> Pins:
         """Drop from `caps` each one that the others make needless."""
         for name in list(caps):
             others = {n: v for n, v in caps.items() if n != name}

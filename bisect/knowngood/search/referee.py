@@ -31,6 +31,7 @@ class Referee:
         self._runs: defaultdict[PinSet, list[Outcome]] = defaultdict(list)
         self._judged: dict[PinSet, Outcome] = {}
         self._rates: tuple[float, float] | None = None
+        self._finer: tuple[float, float] | None = None
         self._coarse = False
         self.hangs_fail = False
         """Set when the bad end hangs. Until then a time-out says nothing."""
@@ -64,8 +65,21 @@ class Referee:
         if self.doubting and self._compare(passes, fails) is None:
             raise Unsteady("the two sides of the boundary fail about as often")
 
+    def vouch(self, good: Pins, answer: Pins) -> None:
+        """Raise `Unsteady` if the answer fails more often than the good end.
+
+        A fault that shows less often than the bad end's looks like a pass at the ends' rates.
+        """
+        self.hold(answer)
+        if self.doubting and (rates := self._compare(good, answer)):
+            self._finer = rates
+            raise Unsteady(f"with the culprits held back it still {self.record(answer)}")
+
     def doubt(self, good: Pins, bad: Pins) -> str | None:
         """Become more careful. Returns how the ends behaved if no more care can help."""
+        if self._rates and self._finer and self._finer[1] < self._rates[1]:
+            self._rates, self._judged = self._finer, {}
+            return None
         if not self._coarse and self._only_messages_vary():
             self._coarse = True
             return None
