@@ -5,10 +5,10 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support.wheels import shared_object
 from uv import find_uv_bin
 
 from knowngood.lab import snapshots
+from support.wheels import shared_object
 
 STACK = """
 [packages]

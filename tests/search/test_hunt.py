@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 
 import pytest
-from support.worlds import World, fails, passes, pins, unjudged, v
 
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import freeze
@@ -14,6 +13,7 @@ from knowngood.search.mend import mend
 from knowngood.search.mix import Mixer
 from knowngood.search.referee import Referee
 from knowngood.search.world import Clues, no_clues
+from support.worlds import World, fails, passes, pins, unjudged, v
 
 
 def parts(world, good, bad):

@@ -3,7 +3,6 @@
 import random
 
 import pytest
-from support.worlds import World, fails, passes, pins, unjudged, v
 
 from knowngood.model.outcome import Evidence, Refutation
 from knowngood.model.pins import freeze
@@ -11,6 +10,7 @@ from knowngood.model.result import Status
 from knowngood.search.judge import Judge
 from knowngood.search.newest import StackSearch
 from knowngood.search.walk import Walk
+from support.worlds import World, fails, passes, pins, unjudged, v
 
 NAMES = ("a", "b", "c")
 SEEDS = range(250)

@@ -189,7 +189,7 @@ def _nearest(version: Version, releases: Sequence[Release]) -> Version | None:
 
 def source_folder(pin: ListedPin) -> Path | None:
     """What to put on the import path for an editable install that is on this machine."""
-    folder = Path((pin.location or "").removeprefix("file://"))
+    folder = Path((pin.location or "").removeprefix("file://").partition("#")[0])
     if not pin.editable or not any(
         os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py")
     ):

@@ -1,0 +1,114 @@
+"""`knowngood bisect --good --bad`, from end to end."""
+
+import json
+import subprocess
+
+import pytest
+from uv import find_uv_bin
+
+CHECK = ("--", "python", "check.py")
+
+
+@pytest.fixture
+def broken(kg, index):
+    """lib 2.0 drops a private name that app uses until 1.2. `other` changes harmlessly."""
+    for version, day in ("1.0", "2024-01-01"), ("1.1", "2024-02-01"), ("2.0", "2024-06-01"):
+        code = "_hidden = public = 1" if version < "2" else "public = 1"
+        index.add("lib", version, {"lib.py": code}, uploaded=day)
+        index.add("other", version, uploaded=day)
+    index.add("lib", "2.1", {"lib.py": "public = 1"}, uploaded="2024-06-10")
+    links = {"Source": "https://github.com/example/app"}
+    for version, name in ("1.0", "_hidden"), ("1.1", "_hidden"), ("1.2", "public"):
+        code = {"app.py": f"from lib import {name}"}
+        index.add("app", version, code, ["lib"], uploaded="2024-01-01", urls=links)
+    kg.write("check.py", "import app\n")
+    kg.write("good.txt", "app==1.0\nlib==1.0\nother==1.0\n")
+    kg.write("bad.txt", "app==1.0\nlib==2.1\nother==2.0\n")
+    kg.write("requirements.in", "app==1.0\nother\n")
+
+
+def boundary(ran):
+    assert ran.status == 0, ran
+    (culprit,) = ran.result["culprits"]
+    return culprit["name"], culprit["last_good"], culprit["first_bad"]
+
+
+def test_it_gives_the_culprit_both_ways_out_and_a_repro_that_runs(kg, broken, tmp_path):
+    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", "--json", *CHECK)
+
+    assert boundary(ran) == ("lib", "1.1", "2.0")
+    result = json.loads(ran.out)
+    assert result["pins"] == {"app": "1.0", "lib": "1.1", "other": "2.0"}
+    assert result["trials"]["to_culprit"] == 4
+    (culprit,) = result["culprits"]
+    assert culprit["fixed_in"] == {"name": "app", "version": "1.2"}
+    report = ran.read(culprit["report"])
+    assert "For [example/app]" in report
+    assert "private" in report
+    assert "lib<2.0" in report
+    script = ran.read(culprit["repro"])
+    assert "other==" not in script
+    (empty := tmp_path / "empty").mkdir()
+    (empty / "repro.py").write_text(script)
+    env = kg.env | {"UV_CACHE_DIR": str(kg.cache / "uv")}
+    repro = subprocess.run(
+        [find_uv_bin(), "run", "repro.py"], cwd=empty, env=env, capture_output=True, text=True
+    )
+    assert repro.returncode == 1
+    assert "cannot import name '_hidden'" in repro.stderr
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [
+        ("--good", "2024-01-15", "--bad", "2024-07-01", "-r", "requirements.in"),
+        ("--bad", "2024-07-01", "-r", "requirements.in"),
+        ("--good", "lib==1.0", "--bad", "bad.txt"),
+    ],
+)
+def test_dates_one_pin_and_no_good_end(kg, broken, ends):
+    assert boundary(kg("bisect", *ends, *CHECK)) == ("lib", "1.1", "2.0")
+
+
+def test_pins_that_no_source_has_get_a_stated_stand_in_or_omission(kg, broken):
+    kg.write("project/pyproject.toml", "")
+    kg.write("project/src/mine.py", "import app")
+    kg.write("check.py", "import mine")
+    common = "app==1.0\ninternal-tool==3.1\n-e ./project#egg=mine\n"
+    kg.write("good.txt", f"{common}lib==1.0\n")
+    kg.write("bad.txt", f"{common}lib==2.0b3\n")
+    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
+    assert boundary(ran) == ("lib", "1.1", "2.0")
+    notes = "\n".join(ran.result["notes"])
+    assert "lib 2.0b3 is not in the index; 2.0 stood in." in notes
+    assert "internal-tool 3.1 is in no source, and was left out." in notes
+    assert "mine is installed from its folder" in notes
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "check", "status", "exit_status"),
+    [
+        ("bad.txt", "good.txt", "import app", "good_fails", 1),
+        ("good.txt", "bad.txt", "", "bad_passes", 1),
+        ("good.txt", "bad.txt", "raise SystemExit(125)", "inconclusive", 4),
+    ],
+)
+def test_wrong_ends_blame_nobody(kg, broken, good, bad, check, status, exit_status):
+    kg.write("check.py", check)
+    ran = kg("bisect", "--good", good, "--bad", bad, *CHECK)
+    assert (ran.status, ran.result["status"], ran.result["culprits"]) == (exit_status, status, [])
+    assert not (ran.folder / "constraints.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("--good", "good.txt", "--bad", "bad.txt"), "nothing to run"),
+        (("--good", "good.txt", "--bad", "2024-07-01", *CHECK), "Add -r FILE"),
+        (("--good", "lib==0.5", "--bad", "bad.txt", *CHECK), "No source has lib==0.5"),
+    ],
+)
+def test_bad_input_gets_one_message(kg, broken, arguments, words):
+    ran = kg("bisect", *arguments)
+    assert (ran.status, ran.err.count("error:")) == (2, 1), ran
+    assert words in ran.err
