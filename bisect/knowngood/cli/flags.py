@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from knowngood.model.errors import BadInput
 
 if TYPE_CHECKING:
-    from knowngood.jobs.setting import Options
+    from knowngood.jobs.options import Options
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     flag("--timeout", metavar="S", type=_seconds, default=600, help="for each probe (default: 600)")
     flag("--fresh", action="store_true", help="ignore the ledger")
     flag("--dry-run", action="store_true", help="show the plan and its cost; install nothing")
+    flag("--ray", metavar="ADDRESS", help="run them on this Ray cluster: HOST:PORT, or auto")
     add_output(parser)
 
 
@@ -50,7 +51,7 @@ def options(args: argparse.Namespace) -> "Options":
 
     from knowngood.inputs.requirements import parse_requirement
     from knowngood.inputs.states import read_moment
-    from knowngood.jobs.setting import Options
+    from knowngood.jobs.options import Options
 
     overrides = []
     for text in args.override:
@@ -76,6 +77,7 @@ def options(args: argparse.Namespace) -> "Options":
         timeout=args.timeout,
         fresh=args.fresh,
         dry_run=args.dry_run,
+        ray=args.ray,
         run_dir=args.run_dir,
     )
 

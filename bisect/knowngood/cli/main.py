@@ -17,7 +17,7 @@ _COMMANDS = {
     "matrix": "judge every pair of a stack's first two packages",
     "check": "probe an environment or a lock",
     "explain": "read a crash log, and give the cause, the fix and the owner",
-    "cache": "show or prune what is kept between runs",
+    "cache": "show, prune, export or import what is kept between runs",
 }
 
 

@@ -46,6 +46,7 @@ class _Shown(Progress):
         if said == self._trial:  # a rerun that agrees
             return
         cost = "ledger" if cached else f"{outcome.seconds:.1f} s"
+        cost += f", {plain(outcome.node)}" if outcome.node else ""
         line = Text.assemble(MARKS[outcome.verdict], plain(f" {outcome.probe} on {label} "))
         line.append(f"({cost})", "dim")
         if outcome.error:

@@ -1,12 +1,13 @@
-"""`knowngood cache info|prune`."""
+"""`knowngood cache info|prune|export|import`."""
 
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from knowngood.jobs.folder import shown
+from knowngood.lab import exchange
 from knowngood.lab.cache import Cache
 from knowngood.lab.environments import sweep
 from knowngood.lab.ledger import Ledger
@@ -17,6 +18,8 @@ from knowngood.model.errors import Trouble
 from knowngood.model.progress import Progress
 from knowngood.model.sizes import spell_size
 
+_BUILT = ("builds", "sdists", "repacked")
+
 
 def info(progress: Progress) -> list[str]:
     cache = Cache.open()
@@ -26,6 +29,7 @@ def info(progress: Progress) -> list[str]:
         "ledger": (cache.ledger, f"{runs} runs of a probe"),
         "wheel facts": (cache.facts, ""),
         "bytecode": (cache.bytecode, ""),
+        **{name: (cache.root / name, "") for name in _BUILT if (cache.root / name).exists()},
         "uv's cache": (
             cache.uv,
             "" if cache.uv == cache.private_uv else "UV_CACHE_DIR; not pruned",
@@ -45,7 +49,8 @@ def prune(progress: Progress) -> list[str]:
     with alone:
         before = _size(cache.root)
         sweep(cache, Uv(cache, find_python(None, cache, progress), host_platform()))
-        for folder in (cache.facts, cache.bytecode, cache.private_uv):
+        built = [cache.root / name for name in _BUILT]
+        for folder in (cache.facts, cache.bytecode, cache.private_uv, *built):
             # Moved aside first, so that a kill leaves no half of a cache to be trusted.
             if folder.exists():
                 shutil.rmtree(folder.with_suffix(".pruned"), ignore_errors=True)
@@ -57,6 +62,24 @@ def prune(progress: Progress) -> list[str]:
             runs = ledger.count()
         freed = max(0, before - _size(cache.root))
     return [f"Freed {spell_size(freed)}. The ledger keeps its {runs} runs."]
+
+
+def export_ledger(path: Path, progress: Progress) -> list[str]:
+    with contextlib.closing(Ledger(Cache.open().ledger, progress)) as ledger:
+        return [f"Wrote {exchange.export(ledger, path)} runs to {shown(path)}."]
+
+
+def import_ledgers(paths: Sequence[Path], progress: Progress) -> list[str]:
+    entries = [entry for path in paths for entry in exchange.read(path)]
+    with contextlib.closing(Ledger(Cache.open().ledger, progress)) as ledger:
+        counts = exchange.merge(ledger, entries)
+    lines = [f"Imported {counts['new']} runs; the ledger already had {counts['known']} others."]
+    if counts["differ"]:
+        lines.append(
+            f"{counts['differ']} ended otherwise here, and ours were kept. A probe may be flaky, "
+            "or depend on something of its host. --fresh runs it again."
+        )
+    return lines
 
 
 def _size(path: Path) -> int:

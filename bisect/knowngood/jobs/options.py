@@ -29,4 +29,5 @@ class Options:
     timeout: float = 600
     fresh: bool = False
     dry_run: bool = False
+    ray: str | None = None
     run_dir: Path | None = None

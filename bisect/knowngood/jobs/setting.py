@@ -5,21 +5,19 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING
 
 from knowngood.index.client import Index
 from knowngood.jobs.folder import RunFolder
 from knowngood.jobs.options import Options as Options
 from knowngood.jobs.sources import sources_of
-from knowngood.lab import process
-from knowngood.lab.bench import LocalBench
+from knowngood.lab import process, room
+from knowngood.lab.bench import Bench, LocalBench, facts_of
 from knowngood.lab.cache import Cache
 from knowngood.lab.environments import Environments
 from knowngood.lab.gpus import Gpus, read_gpus
 from knowngood.lab.lab import Lab, Terms
 from knowngood.lab.ledger import Ledger
-from knowngood.lab.platforms import host_platform
 from knowngood.lab.pythons import Python, find_python
 from knowngood.lab.supply import Supply
 from knowngood.lab.targets import choose_target
@@ -30,7 +28,8 @@ from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
 from knowngood.model.target import Target
 
-_MEMORY_PER_JOB = 4 << 30
+if TYPE_CHECKING:
+    from knowngood.lab.cluster.nodes import Nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +75,16 @@ def open_setting(
     command: str, stack: Stack, options: Options, progress: Progress
 ) -> Iterator[Setting]:
     process.halt.clear()
-    cache, gpus = Cache.open(), read_gpus()
+    cache = Cache.open()
     stack = replace(stack, env=_variables(stack, options), sources=sources_of(stack, options))
+    if options.dry_run and stack.sources.build:
+        progress.say("A dry run builds nothing, so its plan leaves out what --build would add.")
+        stack = replace(stack, sources=replace(stack.sources, build=frozenset()))
     passed = _passed(options)
     with cache.in_use(), contextlib.ExitStack() as cleanup:
         python = find_python(options.python or stack.python, cache, progress)
+        nodes = _join(stack, options, python, progress, cleanup) if options.ray else None
+        gpus = nodes.host.gpus if nodes else read_gpus()
         stated = options if options.cuda or options.driver else stack
         target = choose_target(
             python.version,
@@ -88,7 +92,7 @@ def open_setting(
             stated.cuda,
             stated.driver,
             options.gpus or stack.gpus,
-            options.platform or stack.platform,
+            options.platform or stack.platform or (nodes.host.facts["platform"] if nodes else None),
         )
         ledger = Ledger(cache.ledger, progress, options.fresh)
         cleanup.callback(ledger.close)
@@ -96,19 +100,23 @@ def open_setting(
         supply = Supply(index, uv, ledger, progress, stack.packages.values())
         environments = Environments(cache, uv, python, progress)
         cleanup.callback(environments.close)
-        bench = LocalBench(
-            cache,
-            environments,
-            {"python": python.build, "platform": host_platform()},
-            [device for device in gpus.devices if device.capability in target.gpus],
-            str(gpus.driver or ""),
-        )
+        devices = [device for device in gpus.devices if device.capability in target.gpus]
+        bench: Bench
+        if nodes:
+            from knowngood.lab.cluster.bench import ClusterBench
+
+            bench = ClusterBench(nodes, devices, progress)
+        else:
+            driver = str(gpus.driver or "")
+            bench = LocalBench(cache, environments, facts_of(python), devices, driver)
         folder = RunFolder(command, options.run_dir)
         # The oldest GPU is the one that a library is likeliest to treat differently.
         told = {"KNOWNGOOD_GPU": min(target.gpus, key=float)} if target.gpus else {}
-        jobs = options.jobs or _default_jobs(stack)
-        terms = Terms({**told, **stack.env}, passed, options.timeout, jobs, folder.path / "trials")
+        jobs = _jobs(stack, options, nodes, progress)
+        env, logs = {**told, **stack.env}, folder.path / "trials"
+        terms = Terms(env, passed, options.timeout, jobs, logs, options.dry_run)
         lab = Lab(stack.probes, terms, supply, bench, ledger, progress)
+        cleanup.callback(lab.close)
         yield Setting(
             options,
             stack,
@@ -147,9 +155,32 @@ def _passed(options: Options) -> dict[str, str]:
     return {name: os.environ[name] for name in options.pass_env}
 
 
-def _default_jobs(stack: Stack) -> int:
-    """A user's commands may share files or ports, so only --jobs runs them side by side."""
-    if any(probe.command for probe in stack.probes):
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, psutil.virtual_memory().available // _MEMORY_PER_JOB))
+def _join(
+    stack: Stack,
+    options: Options,
+    python: Python,
+    progress: Progress,
+    cleanup: contextlib.ExitStack,
+) -> "Nodes":
+    from knowngood.lab.cluster.nodes import Needs, connect
+
+    wanted = options.python or stack.python
+    if not wanted or os.sep in wanted:  # A path means nothing on another host.
+        wanted = f"{python.version.major}.{python.version.minor}"
+    platform, gpus = options.platform or stack.platform, options.gpus or stack.gpus
+    needs = Needs(wanted, platform, gpus, room.memory_for(stack.probes))
+    return cleanup.enter_context(connect(options.ray or "", needs, progress))
+
+
+def _jobs(stack: Stack, options: Options, nodes: "Nodes | None", progress: Progress) -> int:
+    if nodes:
+        fit = usual = sum(node.slots for node in nodes.usable)
+    else:
+        fit = room.jobs_that_fit(stack.probes)
+        usual = min(fit, room.cores())
+    if options.jobs is None:
+        # A user's commands may share files or ports, so only --jobs runs them side by side.
+        return 1 if any(probe.command for probe in stack.probes) else usual
+    if options.jobs > fit:
+        progress.say(f"There is room for {fit} of the {options.jobs} jobs that were asked for.")
+    return min(fit, options.jobs)

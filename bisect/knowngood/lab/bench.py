@@ -1,6 +1,7 @@
 """Run one probe in one environment, on this host."""
 
 import contextlib
+import errno
 import json
 import re
 import shutil
@@ -13,9 +14,12 @@ from typing import Any, Protocol
 
 from uv import find_uv_bin
 
-from knowngood.lab import gpus, isolation, process
+from knowngood.index.threads import Memo
+from knowngood.lab import bytecode, gpus, isolation, process
 from knowngood.lab.cache import Cache
 from knowngood.lab.environments import Environment, Environments
+from knowngood.lab.platforms import host_platform
+from knowngood.lab.pythons import Python
 from knowngood.lab.runs import Run
 from knowngood.lab.uv import NO_ROOM, NoSolution, Uninstallable
 from knowngood.model.errors import Trouble
@@ -27,6 +31,7 @@ from knowngood.model.target import Device
 
 _LARGEST_REPORT = 1 << 20
 _NEARLY_FULL = 1 << 20
+_HOST_IS_SHORT = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +64,29 @@ class Bench(Protocol):
 
     def run(self, order: Order, cancel: threading.Event | None = None) -> Run: ...
 
+    def prepare(self, order: Order) -> None:
+        """Get its environment ready, if that is likely to save time."""
+
+    def missing(self, files: Sequence[File]) -> Sequence[File]:
+        """Those that would have to be downloaded."""
+
     def clear(self, names: Iterable[str]) -> None:
         """Free the disk that these packages take, unless the user's own uv cache holds them."""
+
+
+def facts_of(python: Python) -> dict[str, str]:
+    return {"python": python.build, "platform": host_platform()}
+
+
+def devices_for(probe: Probe, devices: Sequence[Device]) -> Sequence[Device]:
+    return devices if probe.command or probe.gpu != "no" else ()
+
+
+def host_of(
+    probe: Probe, facts: Mapping[str, str], devices: Sequence[Device], driver: str
+) -> dict[str, str]:
+    names = sorted({device.name for device in devices_for(probe, devices)})
+    return {**facts, "driver": driver, "gpu": ", ".join(names)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,14 +98,14 @@ class LocalBench:
     devices: Sequence[Device] = ()
     """The GPUs that are like the target's."""
     driver: str = ""
+    _guard: Memo[Path] = field(default_factory=Memo)
 
     @property
     def built(self) -> int:
         return self.environments.built
 
     def host(self, probe: Probe) -> Mapping[str, str]:
-        names = sorted({device.name for device in self._devices(probe)})
-        return {**self.facts, "driver": self.driver, "gpu": ", ".join(names)}
+        return host_of(probe, self.facts, self.devices, self.driver)
 
     def has_gpu(self) -> bool:
         return bool(self.devices)
@@ -96,6 +122,12 @@ class LocalBench:
             return Run(125, void=f"it can't be installed: {why}")
         return replace(run, void=lease.harm or run.void)
 
+    def prepare(self, order: Order) -> None:
+        self.environments.prepare(order.files, order.sources)
+
+    def missing(self, files: Sequence[File]) -> Sequence[File]:
+        return self.environments.missing(files)
+
     def clear(self, names: Iterable[str]) -> None:
         self.environments.clear(names)
 
@@ -105,26 +137,32 @@ class LocalBench:
             environment, folder = made
             command = (find_uv_bin(), "run", "--offline", "--active", "repro.py")
             env = {"UV_NO_SYNC": "0", "UV_NO_PROGRESS": "1"}
-            env |= {} if self._devices(order.probe) else {"CUDA_VISIBLE_DEVICES": ""}
+            env |= {} if devices_for(order.probe, self.devices) else {"CUDA_VISIBLE_DEVICES": ""}
             probe = Probe(order.probe.name, command, folder)
             # For a hang the script has a time limit of its own, which must come first.
             inner = replace(order, probe=probe, env=env, timeout=order.timeout + 30)
             return self._run_in(environment, inner, cancel)
 
-    def _devices(self, probe: Probe) -> Sequence[Device]:
-        return self.devices if probe.command or probe.gpu != "no" else ()
-
     def _run_in(
         self, environment: Environment, order: Order, cancel: threading.Event | None
     ) -> Run:
-        probe = order.probe
+        run = self._run_once(environment, order, cancel)
+        if run.status and environment.bytecode and bytecode.DAMAGED.search(run.output + run.error):
+            bytecode.forget(environment.bytecode)
+            run = self._run_once(environment, order, cancel)
+        return run
+
+    def _run_once(
+        self, environment: Environment, order: Order, cancel: threading.Event | None
+    ) -> Run:
+        probe, shared = order.probe, self.environments.scratch
+        guard = self._guard.get(None, lambda: isolation.make_guard(shared))
         with contextlib.ExitStack() as stack:
-            # Short, since a socket's path can't be long.
-            made = tempfile.TemporaryDirectory(prefix="kg-", ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(made))
-            devices = self._devices(probe)
-            device = stack.enter_context(gpus.lease(devices, self.cache.root)) if devices else None
-            env = isolation.variables(environment, scratch, own=order.existing is not None)
+            made = tempfile.TemporaryDirectory(prefix="", dir=shared, ignore_cleanup_errors=True)
+            scratch, device = Path(stack.enter_context(made)), None
+            if devices := devices_for(probe, self.devices):
+                device = stack.enter_context(gpus.lease(devices, self.cache.root, cancel))
+            env = isolation.variables(environment, scratch, guard, own=order.existing is not None)
             env["CUDA_VISIBLE_DEVICES"] = device.uuid if device else ""
             env |= {**order.env, **order.passed, "KNOWNGOOD_REPORT": str(scratch / "report.json")}
             if probe.script:
@@ -136,6 +174,8 @@ class LocalBench:
             try:
                 ended = process.run(command, env, folder, order.timeout, cancel)
             except OSError as error:
+                if error.errno in _HOST_IS_SHORT:
+                    raise
                 return Run(125, void=f"it can't be started: {error.strerror}")
             places = {"<tmp>": scratch, "<env>": environment.folder}
             places |= {"<probes>": probe.script.parent} if probe.script else {}

@@ -5,23 +5,31 @@ site-packages is a link into a store, named for the wheels that fill it. Python 
 checks every file against its source's size and time.
 """
 
+import os
+import re
+import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from knowngood.lab.ledger import digest
 from knowngood.lab.pythons import Python
-from knowngood.lab.snapshots import records
-from knowngood.model.pins import File
+from knowngood.lab.snapshots import Rows
+
+DAMAGED = re.compile(r"bad marshal data|marshal data too short|EOF read where|Non-code object in")
+"""What Python says of a compiled module that is cut short or garbled."""
 
 
-def link(prefix: Path, store: Path, python: Python, site: Path, files: Sequence[File]) -> None:
-    """Of `files`, those that aren't installed in `site` are ignored."""
-    installed = {path.name.lower() for path in site.glob("*.dist-info")}
-    stems = {"-".join(file.filename.lower().split("-")[:2]): file for file in files}
-    hashes = {f.name: f.sha256 for stem, f in stems.items() if f"{stem}.dist-info" in installed}
+def link(
+    prefix: Path,
+    store: Path,
+    python: Python,
+    site: Path,
+    installed: Mapping[str, Rows],
+    hashes: Mapping[str, str],
+) -> None:
     fillers: defaultdict[str, set[str]] = defaultdict(set)
-    for name, rows in records(site):
+    for name, rows in installed.items():
         for top in {row[0].partition("/")[0] for row in rows if row[0].endswith(".py")}:
             fillers[top].add(hashes.get(name) or digest(rows))
     shared = {site / top: sorted(wheels) for top, wheels in fillers.items() if top.isidentifier()}
@@ -32,6 +40,17 @@ def link(prefix: Path, store: Path, python: Python, site: Path, files: Sequence[
         mirror.parent.mkdir(parents=True, exist_ok=True)
         if not mirror.exists():
             mirror.symlink_to(kept)
+
+
+def forget(prefix: Path, tops: Container[str] | None = None) -> None:
+    """Drop what is kept for an environment, or for some of its top-level folders."""
+    for folder, below, files in os.walk(prefix):
+        for mirror in (Path(folder, name) for name in below if tops is None or name in tops):
+            if mirror.is_symlink():
+                shutil.rmtree(kept := mirror.readlink(), ignore_errors=True)
+                kept.mkdir(exist_ok=True)
+        for name in files:
+            Path(folder, name).unlink(missing_ok=True)
 
 
 def prefix_for(folder: Path, sites: Sequence[Path], store: Path) -> Path | None:

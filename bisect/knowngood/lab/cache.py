@@ -49,6 +49,10 @@ class Cache:
         return self.root / "bytecode"
 
     @property
+    def seals(self) -> Path:
+        return self.root / "seals"
+
+    @property
     def private_uv(self) -> Path:
         return self.root / "uv"
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import secrets
 import shutil
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from knowngood.index.store import Store
 from knowngood.index.threads import Memo
-from knowngood.lab import bytecode, snapshots
+from knowngood.lab import bytecode, process, snapshots
 from knowngood.lab.cache import Cache, claim
 from knowngood.lab.files import write_whole
 from knowngood.lab.pythons import Python
+from knowngood.lab.runs import HARMED
+from knowngood.lab.seals import Seals
 from knowngood.lab.uv import Uv
 from knowngood.model.errors import Trouble
 from knowngood.model.pins import File
@@ -27,6 +31,8 @@ _IDLE_KEPT = 8
 _LARGE = 100 << 20
 _UNPACKED = 2.5
 """How much larger than its download an environment is."""
+_SCRATCH = "kg-"
+"""Short, since a socket's path can't be long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,35 +50,59 @@ class Lease:
     """Once the lease has ended: what was done to the environment, if anything."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Home:
+    """One run's share of the cache. The lock shows that the run is alive."""
+
+    folder: Path
+    scratch: Path
+    lock: IO[str]
+
+
 class Environments:
     """Safe to share between threads."""
 
     def __init__(self, cache: Cache, uv: Uv, python: Python, progress: Progress) -> None:
         self._cache, self._uv, self._python, self._progress = cache, uv, python, progress
-        self._home: Memo[tuple[Path, IO[str]]] = Memo()
+        self._seals, self._shredder = Seals(Store(cache.seals), cache.uv), process.Shredder()
+        self._home: Memo[_Home] = Memo()
         self._ready: dict[Sequence[File], Environment] = {}
         self._building: dict[Sequence[File], threading.Lock] = {}
         self._users: Counter[Environment] = Counter()
-        self._lock = threading.Lock()
+        self._lock, self._downloading = threading.Lock(), threading.Lock()
         self.built = 0
+
+    @property
+    def scratch(self) -> Path:
+        """A temporary folder that goes with the run, even one that is killed."""
+        return self._home.get(None, self._move_in).scratch
+
+    def is_ready(self, files: tuple[File, ...]) -> bool:
+        return files in self._ready
+
+    def missing(self, files: Sequence[File]) -> list[File]:
+        return self._uv.to_download(files)
+
+    def prepare(self, files: tuple[File, ...], sources: Sources) -> None:
+        """Build ahead of need, if the disk has room for it twice over."""
+        if 2 * on_disk(self._download(files)) < self._free():
+            self._release(self._acquire(files, sources))
 
     @contextlib.contextmanager
     def lease(self, files: tuple[File, ...], sources: Sources) -> Iterator[Lease]:
-        with self._building.setdefault(files, threading.Lock()):
-            with self._lock:
-                environment = self._ready.pop(files, None)
-            environment = environment or self._build(files, sources)
-            with self._lock:
-                self._ready[files] = environment
-                self._users[environment] += 1
-        lease = Lease(environment)
+        lease = Lease(environment := self._acquire(files, sources))
         try:
             yield lease
         finally:
             harmed, added = inspect(environment.folder.parent, self._uv)
             if harmed:
-                lease.harm = f"it changed the environment under test ({harmed[0]})"
-            self._release(files, environment, retire=bool(harmed or added))
+                lease.harm = f"{HARMED} ({harmed[0]})"
+            with self._lock:
+                if harmed:  # Any other may hold a link to the edited file.
+                    self._ready.clear()
+                elif added and self._ready.get(files) is environment:
+                    del self._ready[files]
+            self._release(environment)
 
     @contextlib.contextmanager
     def for_script(
@@ -83,71 +113,120 @@ class Environments:
         try:
             write_whole(place / "empty/repro.py", script)
             self._uv.install_script(place / "env", place / "empty/repro.py", sources)
-            yield self._finish(place, like), place / "empty"
+            if self._finish(place, like):
+                self._uv.install_script(place / "env", place / "empty/repro.py", sources)
+                self._finish(place, like)
+            yield _environment(place), place / "empty"
         finally:
             inspect(place, self._uv)
-            _remove(place)
+            self._remove(place)
 
     def clear(self, names: Iterable[str]) -> None:
         """Idle environments go first, since their hard links would keep the files on disk."""
-        with self._lock:
-            idle = [self._ready.pop(k) for k, e in list(self._ready.items()) if not self._users[e]]
-        for environment in idle:
-            _remove(environment.folder.parent)
+        self._trim(0)
+        self._shredder.wait()
         if self._cache.uv == self._cache.private_uv:
             self._uv.evict(names)
 
     def close(self) -> None:
         if home := self._home.peek(None):
-            _clear(home[0], self._uv, busy=[e.folder.parent for e in +self._users])
-            home[1].close()
+            self._trim(0)
+            self._shredder.wait()
+            with home.lock:
+                _clear(home.folder, self._uv)
 
-    def _release(self, files: tuple[File, ...], environment: Environment, retire: bool) -> None:
+    def _acquire(self, files: tuple[File, ...], sources: Sources) -> Environment:
+        with self._building.setdefault(files, threading.Lock()):
+            with self._lock:
+                if environment := self._ready.pop(files, None):  # to make it the latest
+                    return self._use(files, environment)
+            environment = self._build(files, sources)
+            with self._lock:
+                return self._use(files, environment)
+
+    def _use(self, files: tuple[File, ...], environment: Environment) -> Environment:
+        self._ready[files] = environment
+        self._users[environment] += 1
+        return environment
+
+    def _release(self, environment: Environment) -> None:
         with self._lock:
             self._users[environment] -= 1
-            if retire and self._ready.get(files) is environment:
+        self._trim(_IDLE_KEPT)
+
+    def _trim(self, keep: int) -> None:
+        with self._lock:
+            idle = [files for files, e in self._ready.items() if not self._users[e]]
+            for files in idle[: max(0, len(idle) - keep)]:
                 del self._ready[files]
-            for key in [k for k, e in self._ready.items() if not self._users[e]][:-_IDLE_KEPT]:
-                del self._ready[key]
             gone = [e for e, n in self._users.items() if not n and e not in self._ready.values()]
-            for idle in gone:
-                del self._users[idle]
-        for idle in gone:
-            _remove(idle.folder.parent)
+            for environment in gone:
+                del self._users[environment]
+        for environment in gone:
+            self._remove(environment.folder.parent)
+
+    def _remove(self, place: Path) -> None:
+        # The snapshot goes first, so that a half-removed environment doesn't look harmed.
+        (place / "snapshot.json").unlink(missing_ok=True)
+        self._shredder.remove(place)
 
     def _build(self, files: tuple[File, ...], sources: Sources) -> Environment:
         place = self._new_place()
-        self._announce(files)
-        self._uv.install(place / "env", files, sources)
-        return self._finish(place, files)
+        # Large downloads take turns, so that each sees the room that the last one left.
+        with self._downloading if self._download(files) > _LARGE else contextlib.nullcontext():
+            self._announce(files)
+            self._uv.install(place / "env", files, sources)
+        if self._finish(place, files):
+            self._uv.install(place / "env", files, sources)
+            self._finish(place, files)
+        return _environment(place)
 
     def _new_place(self) -> Path:
-        place = self._home.get(None, self._move_in)[0] / secrets.token_hex(4)
+        place = self._home.get(None, self._move_in).folder / secrets.token_hex(4)
         place.mkdir()
         return place
 
-    def _finish(self, place: Path, files: Sequence[File]) -> Environment:
+    def _finish(self, place: Path, files: Sequence[File]) -> list[str]:
+        """Returns the packages that came damaged from uv's cache, and must be installed again."""
         folder = place / "env"
         site = next(folder.glob("lib/python*/site-packages"))
-        bytecode.link(place / "bytecode", self._cache.bytecode, self._python, site, files)
-        write_whole(place / "snapshot.json", json.dumps(snapshots.take(folder)))
-        self.built += 1
-        return Environment(folder, folder / "bin/python", place / "bytecode")
+        snapshot, installed = snapshots.take(folder), dict(snapshots.records(site))
+        inside = f"{site.relative_to(folder)}/"
+        hashes = _hashes(site, files)
+        marks = {p[len(inside) :]: mark for p, mark in snapshot.items() if p.startswith(inside)}
+        if damaged := self._seals.broken(site, installed, hashes, marks):
+            self._progress.say(f"uv's copy of {', '.join(damaged)} was damaged. Fetching it again.")
+            self._uv.evict(damaged)
+            return damaged
+        kept = self._cache.bytecode
+        bytecode.link(place / "bytecode", kept, self._python, site, installed, hashes)
+        write_whole(place / "snapshot.json", json.dumps(snapshot))
+        with self._lock:
+            self.built += 1
+        return []
 
-    def _move_in(self) -> tuple[Path, IO[str]]:
+    def _move_in(self) -> _Home:
         sweep(self._cache, self._uv)
         while True:
-            home = self._cache.environments / secrets.token_hex(4)
-            if lock := claim(home.with_suffix(".lock")):
-                home.mkdir()
-                return home, lock
+            folder = self._cache.environments / secrets.token_hex(4)
+            if lock := claim(folder.with_suffix(".lock")):
+                folder.mkdir()
+                scratch = Path(tempfile.gettempdir(), f"{_SCRATCH}{folder.name}")
+                (folder / "scratch").symlink_to(scratch)
+                scratch.mkdir(0o700)
+                return _Home(folder, scratch, lock)
+
+    def _download(self, files: Sequence[File]) -> int:
+        return sum(file.size or 0 for file in self.missing(files))
+
+    def _free(self) -> int:
+        self._cache.uv.mkdir(parents=True, exist_ok=True)
+        return shutil.disk_usage(self._cache.uv).free
 
     def _announce(self, files: Sequence[File]) -> None:
         self._progress.step(f"Installing {len(files)} packages")
-        size = sum(file.size or 0 for file in self._uv.to_download(files))
-        self._cache.uv.mkdir(parents=True, exist_ok=True)
-        needed, free = int(size * _UNPACKED), shutil.disk_usage(self._cache.uv).free
-        if needed > free:
+        size, free = self._download(files), self._free()
+        if (needed := on_disk(size)) > free:
             raise Trouble(
                 f"The next environment needs about {spell_size(needed)} in {self._cache.uv}, "
                 f"and {spell_size(free)} is free.",
@@ -160,6 +239,23 @@ class Environments:
             )
 
 
+def on_disk(download: int) -> int:
+    return int(download * _UNPACKED)
+
+
+def _environment(place: Path) -> Environment:
+    return Environment(place / "env", place / "env/bin/python", place / "bytecode")
+
+
+def _hashes(site: Path, files: Sequence[File]) -> dict[str, str]:
+    """Of those of `files` that are installed in `site`."""
+    installed = {path.name.lower() for path in site.glob("*.dist-info")}
+    stems = {"-".join(file.filename.lower().split("-")[:2]): file for file in files}
+    return {
+        f.name: f.sha256 for s, f in stems.items() if f.sha256 and f"{s}.dist-info" in installed
+    }
+
+
 def inspect(place: Path, uv: Uv) -> tuple[list[str], bool]:
     """The harm done since the snapshot, and whether files were added. Evicts what was edited."""
     try:
@@ -168,6 +264,7 @@ def inspect(place: Path, uv: Uv) -> tuple[list[str], bool]:
         return [], False
     after = snapshots.take(place / "env")
     if harmed := snapshots.harmed(before, after):
+        bytecode.forget(place / "bytecode", {part for path in harmed for part in Path(path).parts})
         uv.evict(snapshots.owners(place / "env", harmed))
     return harmed, len(after) > len(before)
 
@@ -178,20 +275,16 @@ def sweep(cache: Cache, uv: Uv) -> None:
     for home in [path for path in cache.environments.iterdir() if path.is_dir()]:
         if lock := claim(home.with_suffix(".lock")):
             with lock:
-                _clear(home, uv, busy=list(home.glob("*")))
+                _clear(home, uv)
 
 
-def _clear(home: Path, uv: Uv, busy: Sequence[Path]) -> None:
-    for place in busy:
-        with contextlib.suppress(ValueError):  # a damaged snapshot
-            inspect(place, uv)
-    for place in home.glob("*"):
-        _remove(place)
+def _clear(home: Path, uv: Uv) -> None:
+    for snapshot in home.glob("*/snapshot.json"):
+        with contextlib.suppress(ValueError):  # a damaged one
+            inspect(snapshot.parent, uv)
+        snapshot.unlink(missing_ok=True)
+    scratch = (home / "scratch").resolve()
+    if scratch.name == f"{_SCRATCH}{home.name}":
+        shutil.rmtree(scratch, ignore_errors=True)
     shutil.rmtree(home, ignore_errors=True)
     home.with_suffix(".lock").unlink(missing_ok=True)
-
-
-def _remove(place: Path) -> None:
-    # The snapshot goes first, so that a half-removed environment doesn't look harmed.
-    (place / "snapshot.json").unlink(missing_ok=True)
-    shutil.rmtree(place, ignore_errors=True)

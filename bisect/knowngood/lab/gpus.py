@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,8 @@ class Gpus:
     """Without devices: why."""
 
 
-def read_gpus() -> Gpus:
+def read_gpus(visible: str | None = None) -> Gpus:
+    """`visible` takes the place of CUDA_VISIBLE_DEVICES."""
     try:
         with _nvml():
             driver = Version(pynvml.nvmlSystemGetDriverVersion())
@@ -38,7 +40,9 @@ def read_gpus() -> Gpus:
         return Gpus(absence=f"no GPU could be used (NVML: {error})")
     except InvalidVersion as error:
         return Gpus(absence=f"no GPU could be used (NVML: {error})")
-    devices = _visible(every, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    devices = _visible(
+        every, os.environ.get("CUDA_VISIBLE_DEVICES") if visible is None else visible
+    )
     if devices:
         return Gpus(devices, driver, Version(f"{number // 1000}.{number % 1000 // 10}"))
     if any(every):
@@ -47,7 +51,9 @@ def read_gpus() -> Gpus:
 
 
 @contextlib.contextmanager
-def lease(devices: Sequence[Device], locks: Path) -> Iterator[Device]:
+def lease(
+    devices: Sequence[Device], locks: Path, cancel: threading.Event | None = None
+) -> Iterator[Device]:
     """The idle device with the most free memory. Other runs on this cache wait their turn too."""
     while True:
         for device in sorted(devices, key=_free_memory, reverse=True):
@@ -55,7 +61,7 @@ def lease(devices: Sequence[Device], locks: Path) -> Iterator[Device]:
                 with lock:
                     yield device
                 return
-        if process.halt.is_set():
+        if process.halt.is_set() or (cancel and cancel.is_set()):
             raise process.Cancelled
         time.sleep(0.2)
 

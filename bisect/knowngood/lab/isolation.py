@@ -1,6 +1,5 @@
 """What a probe may see of this host: a few variables, and no Python but the trial's."""
 
-import functools
 import os
 import re
 import shutil
@@ -20,11 +19,13 @@ exit 125
 """
 
 
-def variables(environment: Environment, scratch: Path, own: bool = False) -> dict[str, str]:
+def variables(
+    environment: Environment, scratch: Path, guard: Path, own: bool = False
+) -> dict[str, str]:
     """With `own`, the environment is the user's, and keeps its library path."""
     (scratch / "home").mkdir()
     (scratch / "tmp").mkdir()
-    folders = [environment.python.parent, _guard(scratch), *_outer_path()]
+    folders = [environment.python.parent, guard, *_outer_path()]
     libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     # Containers find the GPU driver through this path. A CUDA toolkit on it must not stand in.
     kept = [f for f in libraries if own or Path(f, "libcuda.so.1").exists()]
@@ -69,7 +70,7 @@ def _outer_path() -> list[Path]:
     return [f for f in folders if f != ours and not os.path.exists(f.parent / "pyvenv.cfg")]
 
 
-def _guard(scratch: Path) -> Path:
+def make_guard(scratch: Path) -> Path:
     """A folder that shadows every Python entry point outside, even for a shell script."""
     guard, refusal = scratch / "guard", scratch / "refusal"
     guard.mkdir()
@@ -80,7 +81,6 @@ def _guard(scratch: Path) -> Path:
     return guard
 
 
-@functools.cache
 def _outer_entry_points(search: str) -> frozenset[str]:
     names: dict[str, bool] = {}
     reachable = _outer_path()

@@ -37,6 +37,7 @@ class Terms:
     timeout: float
     jobs: int
     logs: Path
+    dry_run: bool = False
 
 
 class Lab:
@@ -63,6 +64,9 @@ class Lab:
         self._lock, self._clearing = threading.Lock(), threading.Lock()
         self._tally = Tally()
         self._suspect = ""
+        self._ahead = ThreadPoolExecutor(1)
+        self._crowds = 0
+        self._faults: list[BaseException] = []
 
     @property
     def tally(self) -> Tally:
@@ -71,6 +75,21 @@ class Lab:
     def proved(self) -> None:
         """A boundary has just been proved."""
         self._tally.to_culprit = self._tally.run
+
+    def expect(self, pins: Pins) -> None:
+        """A trial of `pins` will follow. Their environment is built in the meantime."""
+
+        def prepare() -> None:
+            if not all(self.knows(pins, probe) for probe in self.probes):
+                self.bench.prepare(self._order(pins, self.probes[0]))
+
+        if not self.terms.dry_run:
+            self._ahead.submit(prepare)  # What goes wrong here will do so again, in the trial.
+
+    def close(self) -> None:
+        process.halt.set()
+        self._ahead.shutdown(cancel_futures=True)
+        process.halt.clear()
 
     def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
         """One probe, or all of them up to the first that doesn't pass."""
@@ -145,13 +164,39 @@ class Lab:
         """Map over as many threads as there are jobs. An error ends everything that is running."""
         if self.terms.jobs == 1 or len(items) < 2:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(self.terms.jobs) as pool:
+
+        def watched(item: T) -> R:
             try:
-                return list(pool.map(function, items))
-            except BaseException:
-                process.halt.set()
-                pool.shutdown(cancel_futures=True)
+                return function(item)
+            except BaseException as error:
+                self._halt(error)
                 raise
+
+        with self._crowd(), ThreadPoolExecutor(self.terms.jobs) as pool:
+            try:
+                return list(pool.map(watched, items))
+            except BaseException as error:
+                self._halt(error)
+                pool.shutdown(cancel_futures=True)
+                raise self._faults[0] from None  # The others were only cancelled for it.
+
+    def _halt(self, error: BaseException) -> None:
+        self._faults.append(error)
+        process.halt.set()
+
+    @contextlib.contextmanager
+    def _crowd(self) -> Iterator[None]:
+        """Calls may nest. Once the outermost has ended, commands can be run again."""
+        with self._lock:
+            self._crowds += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._crowds -= 1
+                if not self._crowds:
+                    self._faults.clear()
+                    process.halt.clear()
 
     def _order(self, pins: Pins, probe: Probe) -> Order:
         sources, terms = self._supply.index.sources.under(pins), self.terms
@@ -188,12 +233,13 @@ class Lab:
         return self._outcomes.get((freeze(pins), probe.name, attempt, script), find)
 
     def _run(self, pins: Pins, order: Order, cancel: threading.Event | None = None) -> Run:
+        assert not self.terms.dry_run
         with self._slots:
-            if cancel and cancel.is_set():
+            if process.halt.is_set() or (cancel and cancel.is_set()):
                 raise process.Cancelled
             self._progress.step(f"Running {order.probe.name} on {self.label(pins)}")
             run = self.bench.run(order, cancel)
-        if run.starved or (run.timed_out and self.terms.jobs > 1):
+        if run.starved or run.harmed or (run.timed_out and self.terms.jobs > 1):
             self._log(pins, order, run, again=True)
             with self._alone():
                 run = self.bench.run(order, cancel)
@@ -212,7 +258,9 @@ class Lab:
         probe = order.probe
         outcome = judge(probe.name, run)
         if again:
-            outcome = replace(outcome, error="it was cut short, and runs again alone")
+            outcome = replace(
+                outcome, error=f"{run.void or 'it was cut short'}; it runs again alone"
+            )
         with self._lock:
             self._tally.cached += cached
             self._tally.run += not cached
@@ -222,6 +270,7 @@ class Lab:
             f"verdict: {outcome.verdict}{' (from the ledger)' if cached else ''}",
             *([f"error: {outcome.error}"] if outcome.error else []),
             f"seconds: {outcome.seconds}",
+            *([f"node: {outcome.node}"] if outcome.node else []),
             order.script.partition("\n# ///\n")[0]
             or f"pins: {' '.join(f'{name}=={version}' for name, version in sorted(pins.items()))}",
         ]

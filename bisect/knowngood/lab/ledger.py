@@ -4,13 +4,14 @@ A rerun is an `attempt` of its own, so a search that is repeated or resumed repl
 too. Beside the runs it keeps memos: answers that are slow to work out and safe to lose.
 """
 
+import contextlib
 import hashlib
 import json
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,16 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    key: str
+    attempt: int
+    probe: str
+    pins: str
+    run: Run
+    written: float
+
+
 class Ledger:
     """Safe to share between threads and processes."""
 
@@ -48,16 +59,37 @@ class Ledger:
         query = "SELECT run, written, checksum FROM runs WHERE key = ? AND attempt = ?"
         for text, written, checksum in () if self._fresh else self.execute(query, key, attempt):
             if checksum == digest(key, attempt, text):
-                fields = json.loads(text)
-                run = Run(**{name: fields[name] for name in Run.__slots__ if name in fields})
+                run = Run.of(json.loads(text))
                 if run.status != 125 or time.time() - written < _DOUBT_SECONDS:
                     return run
         return None
 
     def record(self, key: str, attempt: int, probe: str, pins: str, run: Run) -> None:
-        text = json.dumps(asdict(run))
-        row = (key, attempt, probe, pins, text, time.time(), digest(key, attempt, text))
+        self.keep(Entry(key, attempt, probe, pins, run, time.time()))
+
+    def keep(self, entry: Entry) -> None:
+        key, attempt, text = entry.key, entry.attempt, json.dumps(asdict(entry.run))
+        row = key, attempt, entry.probe, entry.pins, text, entry.written, digest(key, attempt, text)
         self.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def entries(self) -> Iterator[Entry]:
+        """Those that are whole, oldest first."""
+        rows = self.execute("SELECT * FROM runs ORDER BY written")
+        for key, attempt, probe, pins, text, written, checksum in rows:
+            if checksum == digest(key, attempt, text):
+                yield Entry(key, attempt, probe, pins, Run.of(json.loads(text)), written)
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """Many writes, with one wait for the disk."""
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+        if self._connection and self._connection.in_transaction:
+            self.execute("COMMIT")
 
     def memo(self, parts: Sequence[object], seconds: float, compute: Callable[[], Any]) -> Any:
         """`compute()`, as JSON gives it back, from at most `seconds` ago."""
@@ -72,6 +104,13 @@ class Ledger:
             row = (key, text, time.time() + seconds, digest(key, text))
             self.execute("INSERT OR REPLACE INTO memos VALUES (?, ?, ?, ?)", *row)
         return json.loads(text)
+
+    def usual_seconds(self, probe: str) -> float | None:
+        """The median of the latest runs of a probe of this name, in any environment."""
+        query = "SELECT key, attempt FROM runs WHERE probe = ? ORDER BY written DESC LIMIT 15"
+        runs = filter(None, (self.recall(*row) for row in self.execute(query, probe)))
+        seconds = sorted(run.seconds for run in runs if run.status == 0)
+        return seconds[len(seconds) // 2] if seconds else None
 
     def count(self) -> int:
         return int(self.execute("SELECT count(*) FROM runs")[0][0])
@@ -123,6 +162,6 @@ class Ledger:
     def _set_aside(self) -> None:
         self.close()
         kept = self._path.with_name(f"{self._path.name}.damaged-{time.time_ns()}")
-        if self._path.exists():
+        with contextlib.suppress(FileNotFoundError):  # Another run saw it first.
             self._path.rename(kept)
         self._progress.say(f"The ledger was damaged. It is kept as {kept.name}; a new one starts.")

@@ -19,6 +19,14 @@ _MARK = "KNOWNGOOD_PROCESS"
 _GLANCE_SECONDS = 0.05
 _RESERVE = 0.04
 """The share of the host's memory that a probe must leave free."""
+_REAPER = """
+read group; read _
+kill -s KILL -- "-$group"
+for file in $(grep -ls "$1" /proc/[0-9]*/environ); do
+    file=${file#/proc/}; kill -s KILL "${file%/environ}"
+done
+"""
+"""Its input ends only if we are killed outright. It then ends the command's group and daemons."""
 
 halt = threading.Event()
 """Set it, and every command in every thread is ended."""
@@ -76,9 +84,8 @@ def run(
 def _session(
     command: Sequence[str | Path], env: Mapping[str, str], folder: Path | None
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    # If we are killed outright, the reaper's input ends, and it kills the group that we named.
     reaper = subprocess.Popen(
-        ["/bin/sh", "-c", 'read group && { read _; kill -s KILL -- "-$group"; }'],
+        ["/bin/sh", "-c", _REAPER, "reaper", f"{_MARK}={env[_MARK]}"],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -111,10 +118,30 @@ def _kill(child: "subprocess.Popen[bytes]", mark: str) -> None:
         os.killpg(child.pid, signal.SIGKILL)
     child.wait()
     # A daemon leaves the group, but it keeps its variables.
-    for variables in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if f"{_MARK}={mark}".encode() in (variables / "environ").read_bytes():
-                os.kill(int(variables.name), signal.SIGKILL)
+    marked = f"{_MARK}={mark}".encode()
+    for pid in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb", 0) as variables:
+            if marked in variables.read():
+                os.kill(int(pid), signal.SIGKILL)
+
+
+class Shredder:
+    """Deletes folders in the background: an environment can have a hundred thousand files."""
+
+    def __init__(self) -> None:
+        self._working: list[subprocess.Popen[bytes]] = []
+        self._lock = threading.Lock()
+
+    def remove(self, folder: Path) -> None:
+        with self._lock:
+            self._working = [child for child in self._working if child.poll() is None]
+            command = ["/bin/rm", "-rf", str(folder.absolute())]
+            self._working.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+
+    def wait(self) -> None:
+        with self._lock:
+            while self._working:
+                self._working.pop().wait()
 
 
 def _eats_the_host(pid: int) -> bool:

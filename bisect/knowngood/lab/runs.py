@@ -13,6 +13,7 @@ from knowngood.model.target import Device
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS, signal.SIGFPE)
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _NO_MEMORY = re.compile(r"MemoryError\b|Cannot allocate memory|out of memory|can't allocate memory")
+HARMED = "the environment under test was changed while it ran"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,11 @@ class Run:
     """Why it says nothing about the pins, if so."""
     node: str = ""
 
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Run":
+        """From its JSON. A later knowngood may have added fields."""
+        return cls(**{name: fields[name] for name in cls.__slots__ if name in fields})
+
     @property
     def died_of(self) -> signal.Signals | None:
         """A shell reports the death of its child as 128 plus the signal."""
@@ -44,6 +50,11 @@ class Run:
         if self.status == 0 or self.timed_out or self.void:
             return False
         return self.died_of in _FROM_OUTSIDE or bool(_NO_MEMORY.search(self.error))
+
+    @property
+    def harmed(self) -> bool:
+        """By the probe, or by one beside it: environments share their files."""
+        return self.void.startswith(HARMED)
 
     @property
     def error(self) -> str:

@@ -10,6 +10,12 @@ from packaging.utils import canonicalize_name
 
 Snapshot: TypeAlias = dict[str, int]
 """For each file, one number that changes with its size or its time."""
+Rows: TypeAlias = list[list[str]]
+"""A distribution's RECORD: path, hash and size."""
+
+
+def size_in(mark: int) -> int:
+    return mark >> 64
 
 
 def take(folder: Path) -> Snapshot:
@@ -37,8 +43,7 @@ def harmed(before: Snapshot, after: Snapshot) -> list[str]:
     return sorted([*changed, *installed])
 
 
-def records(site: Path) -> Iterator[tuple[str, list[list[str]]]]:
-    """Each distribution's name, and its rows of path, hash and size."""
+def records(site: Path) -> Iterator[tuple[str, Rows]]:
     for record in sorted(site.glob("*.dist-info/RECORD")):
         with record.open(newline="", encoding="utf-8", errors="replace") as file:
             rows = [row for row in csv.reader(file) if len(row) == 3]

@@ -1,0 +1,130 @@
+"""A node's side of a run: a `LocalBench` behind a socket. It never opens a ledger."""
+
+import contextlib
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, Listener
+from pathlib import Path
+
+from knowngood.lab import gpus, process, room
+from knowngood.lab.bench import LocalBench, Order, facts_of
+from knowngood.lab.cache import Cache
+from knowngood.lab.environments import Environments
+from knowngood.lab.platforms import host_platform
+from knowngood.lab.pythons import find_python
+from knowngood.lab.runs import Run
+from knowngood.lab.uv import Uv
+from knowngood.model.errors import KnowngoodError, Trouble
+from knowngood.model.pins import File
+from knowngood.model.progress import Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    facts: dict[str, str]
+    gpus: gpus.Gpus
+    memory: int
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    gpus: str
+    """Those that Ray gave to the task, as CUDA_VISIBLE_DEVICES names them."""
+    gone: threading.Event
+
+
+class Agent:
+    """A request is the name of a method, and its arguments. `settle` comes first."""
+
+    def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
+        self._folder, self._cleanup = folder, cleanup
+
+    def settle(self, caller: Caller, wanted: str, platform: str | None) -> Host:
+        cache = Cache.open()
+        self._cleanup.enter_context(cache.in_use())
+        python = find_python(wanted, cache, Progress())
+        uv = Uv(cache, python, platform or host_platform())
+        environments = Environments(cache, uv, python, Progress())
+        self._cleanup.callback(environments.close)
+        self._bench = LocalBench(cache, environments, facts_of(python))
+        return Host(facts_of(python), gpus.read_gpus(), room.free_memory())
+
+    def ping(self, caller: Caller) -> bool:
+        return True
+
+    def warmth(self, caller: Caller, files: Sequence[File]) -> tuple[list[File], bool]:
+        """What it would have to download, and whether the environment is already built."""
+        environments = self._bench.environments
+        return environments.missing(files), environments.is_ready(tuple(files))
+
+    def clear(self, caller: Caller, names: Iterable[str]) -> None:
+        self._bench.clear(names)
+
+    def run(self, caller: Caller, order: Order, on_gpu: bool) -> tuple[Run, int]:
+        """With the number of environments built so far."""
+        bench = self._bench
+        if on_gpu:
+            if not (given := gpus.read_gpus(caller.gpus).devices):
+                raise Trouble("The GPU that Ray chose doesn't answer.", "Check the node's driver.")
+            bench = replace(bench, devices=given)
+        if not order.probe.command or order.script:
+            return bench.run(order, caller.gone), bench.built
+        # A command may write in its folder, and the next one must not see that.
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as place:
+            folder = Path(shutil.copytree(order.probe.folder, Path(place, "work")))
+            order = replace(order, probe=replace(order.probe, folder=folder))
+            return bench.run(order, caller.gone), bench.built
+
+    def answer(self, connection: Connection) -> None:
+        with connection, contextlib.suppress(OSError, EOFError, process.Cancelled):
+            request, given = connection.recv()
+            caller = Caller(given, threading.Event())
+            threading.Thread(target=_watch, args=(connection, caller.gone), daemon=True).start()
+            try:
+                name, *arguments = pickle.loads(request)
+                answer = getattr(self, name)(caller, *arguments)
+            except KnowngoodError as error:
+                answer = error
+            except Exception as error:
+                answer = Trouble(f"{type(error).__name__}: {error}.", "Check the node.")
+            finally:
+                caller.gone.set()
+            connection.send(answer)
+
+
+def serve(folder: str) -> None:
+    """Until standard input ends, which it does when the run, its worker or its node is gone."""
+    threads: list[threading.Thread] = []
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        listener = cleanup.enter_context(Listener(f"{folder}/socket", backlog=256))
+        agent = Agent(Path(folder), cleanup)
+
+        def accept() -> None:
+            with contextlib.suppress(OSError):
+                while True:
+                    thread = threading.Thread(target=agent.answer, args=(listener.accept(),))
+                    thread.start()
+                    threads.append(thread)
+
+        threading.Thread(target=accept, daemon=True).start()
+        os.write(sys.stdout.fileno(), b"ready\n")
+        sys.stdin.read()
+        process.halt.set()
+        for thread in threads:
+            thread.join()
+        process.halt.clear()
+
+
+def _watch(connection: Connection, gone: threading.Event) -> None:
+    """A caller sends nothing more, so anything to read is the end of its connection."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        while not gone.is_set() and not connection.poll(0.1):
+            pass
+    gone.set()

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+from packaging.version import Version
+
+from knowngood.lab.bench import Order
+from knowngood.lab.keys import key_of
+from knowngood.model.errors import BadInput
+from knowngood.model.pins import File
+from knowngood.model.sources import Sources
+from knowngood.model.stack import Probe
+
+HOST = {"python": "3.12.1", "platform": "x86_64-manylinux_2_36", "driver": "570", "gpu": "L4"}
+WHEEL = File("lib", Version("1.0"), "lib-1.0-py3-none-any.whl", "http://127.0.0.1/lib", "a" * 64)
+NAMES = ("run.py", "data/case.txt", "settings.yaml", "unrelated.txt")
+
+
+def order_in(folder):
+    (folder / "data").mkdir(parents=True)
+    for name in NAMES:
+        (folder / name).write_text(name)
+    probe = Probe("smoke", ("python", "run.py"), folder, inputs=("data",))
+    return Order(probe, (WHEEL,), Sources(), {"CONFIG": "settings.yaml"}, {"TOKEN": "a"}, 600)
+
+
+def test_everything_that_a_verdict_rests_on_changes_it(tmp_path):
+    order = order_in(tmp_path)
+    orders = [
+        order,
+        replace(order, files=(replace(WHEEL, sha256="b" * 64),)),
+        replace(order, files=()),
+        replace(order, probe=replace(order.probe, command=("python", "run.py", "-x"))),
+        replace(order, env={**order.env, "MODE": "fast"}),
+        replace(order, passed={"TOKEN": "b"}),
+        replace(order, script="print()"),
+    ]
+    keys = [key_of(each, HOST) for each in orders]
+    keys += [key_of(order, HOST | {fact: "other"}) for fact in HOST]
+    for name in NAMES[:3]:
+        (tmp_path / name).write_text("edited")
+        keys.append(key_of(order, HOST))
+    (tmp_path / "data/new.txt").touch()
+    keys.append(key_of(order, HOST))
+    assert len(set(keys)) == len(keys)
+
+
+def test_what_it_does_not_rest_on_leaves_it_alone(tmp_path):
+    here, there = order_in(tmp_path / "here"), order_in(tmp_path / "there")
+    (tmp_path / "there/unrelated.txt").write_text("edited")
+    there = replace(there, timeout=5, files=(replace(WHEEL, url="file:///mirror/lib"),))
+    assert key_of(here, HOST) == key_of(there, HOST)
+
+
+def test_a_built_in_probe_is_its_source_and_what_that_imports(tmp_path):
+    order, script, rig = order_in(tmp_path), tmp_path / "run.py", tmp_path / "data/case.txt"
+    order = replace(order, probe=Probe("run", script=script, support=(rig,)))
+    keys = {key_of(order, HOST)}
+    for path in (script, rig):
+        path.write_text("edited")
+        keys.add(key_of(order, HOST))
+    assert len(keys) == 3
+
+
+def test_an_input_that_matches_nothing_is_bad_input(tmp_path):
+    order = order_in(tmp_path)
+    with pytest.raises(BadInput, match="matches no file"):
+        key_of(replace(order, probe=replace(order.probe, inputs=("dta/*",))), HOST)
