@@ -33,7 +33,9 @@ def gpu_code(read: Read) -> GpuCode | None:
 def _entries(read: Read, at: int, end: int) -> Iterator[tuple[int, int, bool]]:
     while at + 16 <= end:
         if read(at, 8) != _MAGIC:
-            ahead = read(at, min(_STEP + len(_MAGIC), end - at)).find(_MAGIC)
+            if not (data := read(at, min(_STEP + len(_MAGIC), end - at))):
+                raise ValueError("the segment is longer than the file")
+            ahead = data.find(_MAGIC)
             at += ahead if ahead > 0 else _STEP
             continue
         entry, at = at + 16, at + 16 + struct.unpack("<Q", read(at + 8, 8))[0]

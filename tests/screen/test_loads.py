@@ -1,0 +1,202 @@
+"""Compiled modules, built by gcc. Refutations are held against the real dynamic loader."""
+
+import platform
+import random
+import struct
+
+import pytest
+from packaging.version import Version
+
+from knowngood.model.gpu_code import GpuCode
+from knowngood.screen import elf
+from knowngood.screen.fatbin import gpu_code
+from knowngood.screen.mangling import demangle
+from support.screens import Shop
+from support.wheels import shared_object
+
+LOAD = "import _ctypes; _ctypes.dlopen('core/libcore.so', 2); _ctypes.dlopen('app/ops.so', 2)"
+CPU = platform.machine()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path, loads=["app/*.so"])
+
+
+def library(*names, soname="libcore.so", **options):
+    source = "".join(f"void {name}(void) {{}}" for name in names)
+    return shared_object(source, soname=soname, **options)
+
+
+def module(*names, link, extra=""):
+    calls = "".join(f"void {name}(void); {name}();" for name in names)
+    return shared_object(f"{extra} void go(void) {{ {calls} }}", link=link)
+
+
+def fat_binary(*entries):
+    """C source that embeds one. Each entry is (1 for PTX or 2 for machine code, sm, flags)."""
+    body = b"".join(struct.pack("<H2xIQ12xI8xQ16x", k, 64, 0, sm, f) for k, sm, f in entries)
+    data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+    return f"const unsigned char fat[] = {{{','.join(map(str, data))}}};"
+
+
+def test_a_changed_signature_is_named_for_people(shop):
+    old, new = "_ZN4core5checkEi", "_ZN4core5checkEj"
+    shop.add("core", "1", {"core/libcore.so": library(old)})
+    shop.add("core", "2", {"core/libcore.so": library(new)})
+    shop.add("app", "1", {"app/ops.so": module(old, link=[library(old)])}, ["core"])
+    why = shop.refute(app="1", core="2")
+    assert why.reason == "app 1's ops needs core::check(int), which core 2 doesn't define."
+    assert (why.kind, why.rebuild, list(why.pins)) == ("symbol", "app", ["app", "core"])
+    assert old in shop.run(LOAD, app="1", core="2")
+    assert shop.refute(app="1", core="1") is None
+    assert shop.refute(app="1") is None
+    assert shop.refute(shop.screen(build=["app"]), app="1", core="2") is None
+
+
+def test_a_pin_forces_the_library(shop):
+    shop.add("core", "1", {"core/libcore.so": library("core_a")})
+    shop.add("core", "2", {"core/libcore.so": library("core_b")})
+    shop.add("app", "1", {"app/ops.so": module("core_a", link=[library("core_a")])}, ["core"])
+    shop.add("engine", "1", {"engine.py": ""}, ["core==2"])
+    assert "core 2" in shop.refute(engine="1", app="1").reason
+    for override in "core==1", "core; python_version < '3'":
+        assert shop.refute(shop.screen([override]), engine="1", app="1") is None
+    # ==2 accepts a local version too, so nothing is forced any more.
+    shop.add("core", "2+other", {"core/libcore.so": library("core_a")})
+    assert shop.refute(engine="1", app="1") is None
+
+
+def test_symbol_versions(shop):
+    one = library("core_a", "core_b", versions="V1 { global: *; };")
+    two = library("core_a", "core_b", versions="V1 { global: core_b; }; V2 { global: core_a; };")
+    shop.add("core", "1", {"core/libcore.so": one})
+    shop.add("core", "2", {"core/libcore.so": two})
+    shop.add("app", "1", {"app/ops.so": module("core_a", link=[one])})
+    shop.add("app", "2", {"app/ops.so": module("core_a", link=[two])})
+    assert "needs version V2 of libcore.so" in shop.refute(app="2", core="1").reason
+    assert "needs core_a (version V1)" in shop.refute(app="1", core="2").reason
+    for app in "12":
+        for core in "12":
+            assert bool(shop.run(LOAD, app=app, core=core)) == (app != core)
+            assert bool(shop.refute(app=app, core=core)) == (app != core)
+
+
+def test_a_symbol_may_be_weak_or_have_moved_to_another_library(shop):
+    inner = library("core_a", soname="libinner.so")
+    outer = library("core_b", link=[inner, "-Wl,-rpath,$ORIGIN"])
+    weak = "void core_gone(void) __attribute__((weak)); void *maybe = core_gone;"
+    shop.add("core", "1", {"core/libcore.so": outer, "core/libinner.so": inner})
+    shop.add("app", "1", {"app/ops.so": module("core_a", link=[library("core_a")], extra=weak)})
+    assert shop.run(LOAD, app="1", core="1") == ""
+    assert shop.refute(app="1", core="1") is None
+    # Where that library is in none of the wheels that we read, it may define anything.
+    shop.add("core", "2", {"core/libcore.so": outer})
+    assert shop.refute(app="1", core="2") is None
+
+
+def test_generated_modules_agree_with_the_loader(shop):
+    chance, names = random.Random(2), ["core_a", "core_b", "core_c", "core_d"]
+    for version in "1234":
+        shop.add("core", version, {"core/libcore.so": library(*chance.sample(names, 3))})
+        ops = module(*chance.sample(names, 2), link=[library("core_a")])
+        shop.add("app", version, {"app/ops.so": ops})
+    screen = shop.screen()
+    pairs = [{"app": app, "core": core} for app in "1234" for core in "1234"]
+    fails = [bool(shop.run(LOAD, **pair)) for pair in pairs]
+    assert [bool(shop.refute(screen, **pair)) for pair in pairs] == fails
+    assert set(fails) == {True, False}
+
+
+def test_a_large_library_is_judged_by_its_names(shop):
+    padding = random.Random(0).randbytes(2 << 20)
+    source = "void core_a(void) {} void _ZN4core1bEv(void) {}"
+    large = shared_object(source, soname="libcore.so") + padding
+    shop.add("core", "1", {"core/libcore.so": large})
+    shop.add("app", "1", {"app/ops.so": module("core_a", "_ZN4core1bEv", link=[large])})
+    shop.add("app", "2", {"app/ops.so": module("_ZN4core1bEv", "_ZN4core1cEv", link=[large])})
+    assert shop.refute(app="1", core="1") is None
+    assert "needs core::c()" in shop.refute(app="2", core="1").reason
+
+
+def test_the_cuda_runtime(shop):
+    runtime, core = library("cudaFree", soname="libcudart.so.13"), library("core_a")
+    shop.add("app", "1", {"app/ops.so": module("cudaFree", "core_a", link=[core, runtime])})
+    shop.add("core", "1", {"core/libcore.so": core}, ["nvidia-cuda-runtime-cu12==12.8"])
+    shop.add("core", "2", {"core/libcore.so": core}, ["cuda-toolkit[cudart]==13.0"])
+    assert (
+        "needs libcudart.so.13, and core 1 brings CUDA 12" in shop.refute(app="1", core="1").reason
+    )
+    assert shop.refute(app="1", core="2") is None
+    old, new = shop.screen(cuda=Version("12.9")), shop.screen(cuda=Version("13.0"))
+    assert "the target runs CUDA 12.9 at most" in shop.refute(old, app="1").reason
+    assert "core 2 needs CUDA 13" in shop.refute(old, core="2").reason
+    assert shop.refute(new, app="1", core="2") is None
+    assert new.needs({"app": Version("1")}) == (13, ())
+
+
+def test_gpu_code(shop):
+    fat = fat_binary((2, 80, 0), (2, 90, 1 << 20), (1, 120, 0))
+    shop.add("app", "1", {"app/ops.so": module(link=[], extra=fat)})
+    assert shop.screen().needs({"app": Version("1")})[1] == (GpuCode((80,), (120,), (90,)),)
+    verdicts = {
+        gpu: shop.refute(shop.screen(gpus=(gpu,)), app="1")
+        for gpu in ("7.5", "8.0", "8.9", "9.0", "9.1", "10.0", "12.0", "13.0")
+    }
+    assert [gpu for gpu, why in verdicts.items() if why] == ["7.5", "9.1", "10.0"]
+    assert "capability 7.5, only for 8.0, 9.0 and 12.0" in verdicts["7.5"].reason
+
+
+def test_gpu_code_of_an_unknown_kind_may_run_anywhere(shop):
+    shop.add("app", "1", {"app/ops.so": module(link=[], extra=fat_binary((2, 80, 0), (8, 75, 0)))})
+    assert shop.refute(shop.screen(gpus=("7.5",)), app="1") is None
+
+
+def test_glibc_and_cpu(shop):
+    libc = library("fresh", soname="libc.so.6", versions="GLIBC_2.38 { global: *; };")
+    shop.add("app", "1", {"app/ops.so": module("fresh", link=[libc, "-nostdlib"])})
+
+    def on(cpu, glibc):
+        return shop.refute(shop.screen(platform=f"{cpu}-manylinux_2_{glibc}"), app="1")
+
+    assert "needs glibc 2.38, and the target has 2.35" in on(CPU, 35).reason
+    assert on(CPU, 38) is None
+    assert on("ppc64le", 38).kind == "cpu"
+
+
+def test_declared_conflicts(shop):
+    shop.add("one", "1", {"one.py": ""}, ["two<2", "shared>=3", "rare<1; extra == 'x'"])
+    shop.add("two", "1", {"two.py": ""}, ["shared<3"])
+    shop.add("two", "1.5", {"two.py": ""}, ["shared<4", "rare>2", "one>9; python_version < '3'"])
+    shop.add("two", "2", {"two.py": ""})
+    assert shop.refute(one="1", two="2").reason == "one 1 requires two<2."
+    assert shop.refute(one="1", two="1").summary == "one and two conflict over shared"
+    assert shop.refute(one="1", two="1.5") is None
+    assert shop.refute(shop.screen(["shared==3"]), one="1", two="1") is None
+
+
+def test_a_damaged_module_is_only_ever_not_elf():
+    whole, seen = module("core_a", link=[library("core_a")], extra=fat_binary((2, 80, 0))), set()
+    chance = random.Random(1)
+    for _ in range(300):
+        data = bytearray(whole[: chance.choice([len(whole), chance.randrange(len(whole))])])
+        for _ in range(8 if len(data) > 1500 else 0):
+            data[chance.randrange(1500)] = chance.randrange(256)
+
+        def read(at, length, data=bytes(data)):
+            return data[at : at + length]
+
+        try:
+            seen.add(type(elf.linking(read)))
+        except elf.NotElf:
+            seen.add(None)
+        gpu_code(read)
+    assert seen == {elf.Linking, None}
+
+
+def test_demangling():
+    assert demangle("_ZN3c105ErrorC2ENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE") == (
+        "c10::Error::Error(std::__cxx11::string)"
+    )
+    assert demangle("plain_name") == "plain_name"
+    assert demangle("_ZN3c104funcE!?").startswith("c10::func")
