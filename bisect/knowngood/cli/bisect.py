@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from knowngood.model.result import Result
 
 _USAGE = """\
-%(prog)s [STACK] [--with REQ]... [--exhaustive] [--lock FILE]
+%(prog)s [STACK] [--with REQ]... [--base STATE] [--previous LOCK]
+                        [--exhaustive] [--lock FILE]
        %(prog)s [--good STATE] --bad STATE [-r FILE] [--probe NAME]... [-- COMMAND...]"""
 
 
@@ -23,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("the newest stack that works").add_argument
     flag("stack", nargs="?", metavar="STACK", help="a stack file, or a shipped stack's name")
     flag("--with", dest="narrow", metavar="REQ", action="append", help="narrow or add a package")
+    flag("--base", metavar="STATE", help="what the image already holds; none of it moves")
+    flag("--previous", metavar="LOCK", help="keep its pins where possible, and list the changes")
     flag("--exhaustive", action="store_true", help="try every combination newer than the answer")
     flag("--lock", metavar="FILE", type=Path, help="write the lock here too")
 
@@ -60,7 +63,8 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> tuple["Result", s
                 "Add --bad STATE. To search a stack with your own command, put it in a stack file.",
             )
     stack = narrow(read_stack(args.stack), args.narrow or ())
-    return find_newest(stack, Wishes(args.exhaustive, args.lock), flags.options(args), progress)
+    wishes = Wishes(args.exhaustive, args.lock, args.base, args.previous)
+    return find_newest(stack, wishes, flags.options(args), progress)
 
 
 def _hunt(args: argparse.Namespace, progress: "Progress") -> tuple["Result", str]:
@@ -73,7 +77,8 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> tuple["Result", str
             f"The hunt takes no stack, and {args.stack} was read as one.",
             "Put `--` before the command to run.",
         )
-    for flag, given in {"--with": args.narrow, "--exhaustive": args.exhaustive}.items():
+    others = {"--with": args.narrow, "--exhaustive": args.exhaustive, "--base": args.base}
+    for flag, given in (others | {"--previous": args.previous}).items():
         if given:
             raise BadInput(f"{flag} is for the search of a stack.", "Drop it, or drop --bad.")
     probes = [built_in(name) for name in dict.fromkeys(args.probe or ())]

@@ -15,7 +15,7 @@ from knowngood.outputs.result import as_json
 
 _OURS = (
     *("result.json", "constraints.txt", "constraints-short.txt", "pylock.toml", "junit.xml"),
-    *("Dockerfile.fragment", "summary.md", "trials", "reports"),
+    *("Dockerfile.fragment", "summary.md", "overrides.txt", "image", "wheels", "trials", "reports"),
     *("matrix.html", "matrix.md", "matrix.csv", "matrix.svg"),
 )
 _MARK = ".knowngood"

@@ -1,23 +1,37 @@
 """Write a lock, once uv has shown that its install command gives the files that were tried."""
 
 import contextlib
-import shlex
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from knowngood.index.client import Index
+from knowngood.index.listings import local_path
 from knowngood.jobs.ends import roots
 from knowngood.jobs.folder import shown
 from knowngood.jobs.setting import Setting
 from knowngood.jobs.stacks import overall_evidence, with_skipped
 from knowngood.lab.files import write_whole
+from knowngood.lab.platforms import host_platform, runs_here
 from knowngood.lab.uv import NoSolution
 from knowngood.model.culprit import Culprit
 from knowngood.model.errors import BadInput
-from knowngood.model.lock import Lock
+from knowngood.model.lock import Lock, portable
 from knowngood.model.outcome import Evidence, Outcome
-from knowngood.model.pins import Pins
-from knowngood.outputs.lock import constraints, evidence_in, install_command, pin_line, pylock
+from knowngood.model.pins import File, Pins, Release
+from knowngood.model.sources import Sources
+from knowngood.outputs.lock import (
+    command,
+    constraints,
+    evidence_in,
+    install_command,
+    override_lines,
+    pin_line,
+    pylock,
+    short_constraints,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +50,11 @@ def make_lock(
     culprits: Sequence[Culprit] = (),
     notes: Sequence[str] = (),
 ) -> Lock:
-    terms = setting.lab.terms
+    terms, supply = setting.lab.terms, setting.supply
+    held = {**supply.unseen, **supply.base}
     lock = Lock(
         title,
-        setting.supply.files(pins),
+        tuple(file for file in supply.files(pins) if file.name not in held),
         setting.target,
         setting.stack.sources.under(pins),
         overall_evidence(setting, outcomes),
@@ -48,8 +63,14 @@ def make_lock(
         tuple(terms.passed),
         reasons=_reasons(culprits),
         notes=tuple(notes),
+        stack=tuple(supply.named(name) for name in setting.stack.packages),
+        base=held,
+        builds=supply.builds.under(pins),
+        unrun=tuple(_unrun(setting, outcomes)),
     )
-    return _installable(setting, lock, pins)
+    setting.progress.step("Checking that the lock installs what was tried")
+    lock = _unambiguous(setting, lock, pins)
+    return lock if held else _requested(setting, lock, pins)
 
 
 def check_destination(path: Path | None) -> None:
@@ -59,8 +80,10 @@ def check_destination(path: Path | None) -> None:
 
 
 def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Written:
-    path = setting.folder.write("constraints.txt", constraints(lock))
-    setting.folder.write("pylock.toml", pylock(lock))
+    folder = setting.folder
+    own = _beside(lock, folder.path)
+    path = folder.write("constraints.txt", constraints(own))
+    folder.write("pylock.toml", pylock(own, folder.path))
     notes = []
     if also and _outranks(also, lock):
         notes.append(
@@ -68,25 +91,59 @@ def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Writte
             "Delete it first if that is what you want."
         )
     elif also:
-        write_whole(also, constraints(lock, also.name))
+        write_whole(also, constraints(_beside(lock, also.absolute().parent), also.name))
         path = shown(also)
     return Written(path, install_command(lock, path), tuple(notes))
 
 
+def write_short(setting: Setting, lock: Lock, reasons: Mapping[str, str]) -> str:
+    """`reasons` says why each of the stack's packages is no newer."""
+    name, folder = "constraints-short.txt", setting.folder
+    if lines := override_lines(lock.sources):
+        folder.write("overrides.txt", "\n".join(lines) + "\n")
+    text = short_constraints(_beside(lock, folder.path), name, reasons, "overrides.txt")
+    return folder.write(name, text)
+
+
 def confirm_command(setting: Setting, path: str, default_stack: bool) -> str:
+    options = setting.options
     words = ["knowngood", "check", *([] if default_stack else [setting.stack.name])]
     words += ["--constraints", path]
-    words += [w for pair in setting.options.env.items() for w in ("--env", "=".join(pair))]
-    words += [w for name in setting.options.pass_env for w in ("--pass-env", name)]
-    sources = install_flags(setting)
-    return shlex.join([*words, *sources, "--require", "gpu"])
+    words += [w for pair in options.env.items() for w in ("--env", "=".join(pair))]
+    words += [w for name in options.pass_env for w in ("--pass-env", name)]
+    if setting.supply.base:  # Only the image has the base's own files.
+        words += ["--environment", "DIR"]
+    else:
+        flags = {"--index": options.indexes, "--find-links": options.find_links}
+        words += [w for flag, values in flags.items() for v in values for w in (flag, portable(v))]
+        words += [
+            w
+            for r in override_lines(Sources(overrides=options.overrides))
+            for w in ("--override", r)
+        ]
+    return command([*words, "--require", "gpu"])
 
 
-def install_flags(setting: Setting) -> list[str]:
-    options = setting.options
-    flags = {"--index": options.indexes, "--find-links": options.find_links}
-    flags["--override"] = tuple(map(str, options.overrides))
-    return [word for flag, values in flags.items() for value in values for word in (flag, value)]
+def place_file(source: Path, path: Path) -> None:
+    if not (path.exists() and path.samefile(source)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        shutil.copyfile(source, path)
+
+
+def placed(file: File, folder: Path) -> File:
+    """A file of this machine, copied into `folder`."""
+    source = local_path(file.url)
+    assert source
+    place_file(source, folder / file.filename)
+    return replace(file, url=(folder / file.filename).as_uri())
+
+
+def _beside(lock: Lock, folder: Path) -> Lock:
+    """A wheel that was built goes beside the lock, since the cache may be pruned."""
+    built = {build.wheel.name for build in lock.builds}
+    files = (placed(f, folder / "wheels") if f.name in built else f for f in lock.files)
+    return replace(lock, files=tuple(files))
 
 
 def _outranks(path: Path, lock: Lock) -> bool:
@@ -102,16 +159,62 @@ def _reasons(culprits: Sequence[Culprit]) -> Mapping[str, str]:
     }
 
 
-def _installable(setting: Setting, lock: Lock, pins: Pins) -> Lock:
-    supply = setting.supply
-    setting.progress.step("Checking that the lock installs what was tried")
+def _unrun(setting: Setting, outcomes: Sequence[Outcome]) -> list[str]:
+    """Where the target is unlike the hosts that ran the probes."""
+    target, host, parts = setting.target, setting.gpus, []
+    used = {o.device.capability for o in outcomes if o.device and o.evidence is Evidence.GPU}
+    if unused := [gpu for gpu in target.gpus if gpu not in used]:
+        read = any(probe.loads for probe in setting.stack.probes)
+        screened = "; the modules in `loads` were only read for its code" if read else ""
+        parts.append(f"any kernel on GPU {', '.join(unused)}{screened}")
+    if used and target.driver != host.driver:
+        wanted = f"driver {target.driver}" if target.driver else f"a CUDA {target.cuda} driver"
+        parts.append(f"anything on {wanted}: the probes had driver {host.driver}")
+    if (
+        target.platform != host_platform()
+        and runs_here(target.platform)
+        and not setting.options.ray
+    ):
+        parts.append(f"anything on {target.platform}: its wheels ran on {host_platform()}")
+    return parts
+
+
+def _unambiguous(setting: Setting, lock: Lock, pins: Pins) -> Lock:
+    """uv takes a package from the first index that has it, and pip from whichever it likes best.
+    So a version that two sources offer as different files is pinned by its address."""
+    sources, index = lock.sources, setting.index
+    with tempfile.TemporaryDirectory() as nothing:
+        each = [Sources(address) for address in (*sources.indexes, sources.default_index)]
+        each += [Sources(nothing, find_links=(links,)) for links in sources.find_links]
+        views = [index.under(pins)]
+        if len(each) > 1 or sources.as_of:  # The user installs with no date.
+            views = [Index(one, index.target, setting.cache.facts) for one in each]
+        offers = index.each(lambda file: _offers(views, file.name), lock.files)
+
+    def contested(file: File, releases: Sequence[Release]) -> bool:
+        wheels = [r.wheel for r in releases if r.version == file.version and r.wheel]
+        return any(w.url != file.url and w.sha256 != file.sha256 for w in wheels)
+
+    pairs = list(zip(lock.files, offers, strict=True))
     shadowed = frozenset(
-        name
-        for name, version in pins.items()
-        for release in supply.releases(name, pins)
-        if release.version.local and release.version.public == str(version)
+        file.name
+        for file, releases in pairs
+        if any(r.version.local and r.version.public == str(file.version) for r in releases)
     )
-    lock = replace(lock, shadowed=shadowed)
+    files = tuple(replace(f, direct=True) if contested(f, found) else f for f, found in pairs)
+    return replace(lock, files=files, shadowed=shadowed)
+
+
+def _offers(views: Sequence[Index], name: str) -> list[Release]:
+    found: list[Release] = []
+    for view in views:
+        with contextlib.suppress(BadInput):  # a `{pin}` address may be missing
+            found += view.releases(name)
+    return found
+
+
+def _requested(setting: Setting, lock: Lock, pins: Pins) -> Lock:
+    supply = setting.supply
     tops = {*roots(supply, pins), *(n for n, asked in supply.asked.items() if asked.extras)}
     # What an extra brings needs no naming, so the shorter list is tried first.
     asked = [name for name in supply.asked if name in pins]
@@ -124,9 +227,13 @@ def _installable(setting: Setting, lock: Lock, pins: Pins) -> Lock:
 
 def _gives(setting: Setting, lock: Lock, requested: Sequence[str]) -> bool:
     """Asked as the user will ask: with no date."""
-    limits = [pin_line(file, file.name in lock.shadowed) for file in lock.files]
+    limits = [
+        f"{f.name} @ {f.url}" if f.direct else pin_line(f, f.name in lock.shadowed)
+        for f in lock.files
+    ]
+    sources = replace(lock.sources, as_of=None, build=frozenset())
     with contextlib.suppress(NoSolution):
-        chosen = setting.supply.packages(requested, replace(lock.sources, as_of=None), limits, {})
+        chosen = setting.supply.packages(requested, sources, limits, {})
         return chosen.keys() == {file.name for file in lock.files} and all(
             file.sha256 in (hashes := chosen[file.name]["hashes"]) or not any(hashes)
             for file in lock.files

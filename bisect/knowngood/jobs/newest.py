@@ -1,17 +1,20 @@
 """`knowngood bisect STACK`: the newest combination that works, and its lock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from knowngood.inputs.stack import default_name
+from knowngood.jobs import plan
+from knowngood.jobs.answer import Search, conclude
+from knowngood.jobs.base import Held, hold, read_base
 from knowngood.jobs.clues import Detective
-from knowngood.jobs.locks import check_destination, confirm_command, make_lock, write_lock
-from knowngood.jobs.reports import draft_reports, known_issues
+from knowngood.jobs.foreign import Twin, twin_of
+from knowngood.jobs.locks import check_destination
+from knowngood.jobs.previous import Previous, read_previous
+from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
-from knowngood.jobs.wording import evidence_phrase, reports_phrase
-from knowngood.model.outcome import Evidence, Outcome
+from knowngood.model.outcome import Outcome, Refutation
 from knowngood.model.pins import Pins, spell
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
@@ -28,6 +31,8 @@ class Wishes:
 
     exhaustive: bool = False
     lock: Path | None = None
+    base: str | None = None
+    previous: str | None = None
 
 
 def find_newest(
@@ -35,9 +40,22 @@ def find_newest(
 ) -> tuple[Result, str]:
     """The result, and the text of result.json."""
     check_destination(wishes.lock)
+    previous = None if wishes.previous is None else read_previous(wishes.previous)
+    base = None if wishes.base is None else read_base(wishes.base, options.python)
+    if base and base.listed.python:
+        stack = replace(stack, python=base.listed.python)
     with open_setting("bisect", stack, options, progress) as setting:
-        result = setting.lacks_gpu() or _search(setting, wishes)
-        result = replace(result, trials=setting.lab.tally)
+        for note in setting.stack.sources.notes:  # Now, in case the default index is out of reach.
+            progress.say(note)
+        if refused := setting.lacks_gpu():
+            return refused, setting.folder.finish(refused)
+        setting, held = hold(setting, base) if base else (setting, Held())
+        if options.dry_run:
+            result = plan.of_search(setting)
+            return result, setting.folder.finish(result)
+        with twin_of(setting, stack, base) as twin:
+            result = conclude(_search(setting, wishes, held, previous, twin), wishes.lock)
+            result = replace(result, trials=((twin and twin.host) or setting).lab.tally)
         return result, setting.folder.finish(result)
 
 
@@ -48,93 +66,49 @@ def reruns(setting: Setting, outcome: Outcome) -> int:
     return 6 if outcome.seconds < _QUICK_SECONDS else 3
 
 
-def _search(setting: Setting, wishes: Wishes) -> Result:
-    names = tuple(setting.stack.packages)
+def _search(
+    setting: Setting, wishes: Wishes, held: Held, previous: Previous | None, twin: Twin | None
+) -> Search:
     screen = screen_of(setting)
-    walk = walk_of(setting, screen)
-    setting.lab.label = _Labels(names)
+    rebuilds = Rebuilds(setting, screen)
+    walk = walk_of(setting, screen, rebuilds)
+    lab = ((twin and twin.host) or setting).lab
+    lab.label = _Labels(tuple(setting.stack.packages))
     setting.progress.step("Screening wheels, without installing them")
-    screen.prefetch({name: walk.versions(name) for name in names})
+    screen.prefetch({name: walk.versions(name) for name in walk.names})
+
+    def trial(pins: Pins, probe: str | None, attempt: int) -> Outcome:
+        rebuilds.settle(pins)
+        return (twin or lab).trial(pins, probe, attempt)
+
+    workshop = Workshop(setting, previous.pins if previous else None, trial)
     search = StackSearch(
         walk,
         setting.supply,
-        Workshop(setting),
+        workshop,
         tuple(setting.stack.packages.values()),
         lambda outcome: reruns(setting, outcome),
         Detective(setting),
-        setting.lab.proved,
+        lab.proved,
     )
     newest = search.run(wishes.exhaustive)
-    result = Result(
-        newest.status,
-        featured=(*names, *(cap.name for cap in newest.caps if cap.name not in names)),
-        culprits=newest.culprits,
-        rejected=newest.rejected,
-        untested=newest.untested,
-        notes=(*newest.notes, *_source_notes(setting)),
-    )
-    if newest.environment is None:
-        return _without_answer(setting, result)
-    return _with_answer(setting, wishes, walk, newest, result)
+    ran = newest.environment is not None
+    if twin and newest.status is Status.INCONCLUSIVE and not lab.tally.run + lab.tally.cached:
+        newest = _screened(walk, workshop, newest)
+    return Search(setting, walk, newest, rebuilds, held, previous, twin, ran)
 
 
-def _with_answer(
-    setting: Setting, wishes: Wishes, walk: Walk, newest: Newest, result: Result
-) -> Result:
-    stack, pins = setting.stack, newest.environment or {}
-    outcomes = setting.lab.outcomes(pins)
-    title = f"Known good for {stack.title or stack.name}"
-    cited = known_issues(setting, pins)
-    lock = make_lock(setting, title, pins, outcomes, newest.culprits, (*stack.notes, *cited))
-    result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
-    phrase = evidence_phrase(setting, lock.evidence, outcomes)
-    if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
-        why = f"The evidence is {phrase}, and gpu was required."
-        return replace(result, status=Status.FAIL, headline=f"{why} No lock was written.")
-    written = write_lock(setting, lock, wishes.lock)
-    drafts = draft_reports(setting, newest.culprits)
-    steps = [f"Wrote {written.path}{reports_phrase(setting, drafts)}", f"  {written.install}"]
-    if lock.evidence is not Evidence.GPU and any(probe.gpu != "no" for probe in stack.probes):
-        confirm = confirm_command(setting, written.path, stack.name == default_name())
-        steps.append(f"To confirm on a GPU: {confirm}")
-    first = walk.names[0]
-    if stack.if_held_back and any(
-        why.pins.get(first, pins[first]) > pins[first] for why in newest.rejected
-    ):
-        steps.append(stack.if_held_back)
-    cited += [c for k in newest.culprits for c in known_issues(setting, k.fails, k.failure.output)]
-    return replace(
-        result,
-        headline=f"{title} (evidence: {phrase})",
-        drafts=drafts,
-        notes=(*result.notes, *written.notes, *dict.fromkeys(cited)),
-        next_steps=tuple(steps),
-    )
+def _screened(walk: Walk, workshop: Workshop, newest: Newest) -> Newest:
+    """Where nothing can be run here: the newest that resolves, and that the screen lets through."""
 
+    def closed() -> Iterator[Pins]:
+        environments = map(workshop.close, walk.completions({}))
+        yield from (pins for pins in environments if not isinstance(pins, Refutation))
 
-def _without_answer(setting: Setting, result: Result) -> Result:
-    name = setting.stack.title or setting.stack.name
-    if result.status is Status.INCONCLUSIVE:
-        headline = f"Inconclusive: the probes could not judge {name}"
-    elif result.untested:
-        headline = f"Nothing that was tried works for {name}"
-    else:
-        headline = f"No combination works for {name}"
-    steps = [f"Each trial's log is in {setting.folder.shown('trials')}"] * bool(
-        setting.lab.tally.run + setting.lab.tally.cached
-    )
-    steps += ["To try the rest: add --exhaustive"] * bool(result.untested)
-    steps += filter(None, [setting.stack.if_held_back])
-    return replace(result, headline=headline, next_steps=tuple(steps))
-
-
-def _source_notes(setting: Setting) -> list[str]:
-    index = setting.index
-    notes = [f"Searched {', '.join(index.searched)}."]
-    if setting.stack.sources.as_of and index.undated:
-        names = ", ".join(sorted(index.undated)[:5])
-        notes.append(f"--as-of kept the files that have no upload time (of {names}).")
-    return notes
+    if (pins := next(closed(), None)) is None:
+        return newest
+    newer = [why for why in newest.rejected if walk.order(why.pins) > walk.order(pins)]
+    return Newest(Status.FOUND, pins, rejected=tuple(newer))
 
 
 class _Labels:

@@ -1,52 +1,40 @@
-"""A stack, made ready for a search: its releases in range, and the judge of its combinations."""
+"""A stack, made ready for a search: the judge of its combinations, and the place to try them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.requirements import Requirement
 
+from knowngood.jobs.axes import axes_of, unlisted
+from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Setting
-from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Evidence, Outcome, Refutation, Verdict
-from knowngood.model.pins import Pins, Release
+from knowngood.model.pins import Pins
 from knowngood.screen.screen import Screen
 from knowngood.search.judge import Judge
 from knowngood.search.walk import Walk
 
 
 def screen_of(setting: Setting) -> Screen:
-    stack = setting.stack
-    return Screen(setting.index, setting.target, stack.probes, packages=stack.packages)
+    stack, loose = setting.stack, setting.supply.loose
+    return Screen(setting.index, setting.target, stack.probes, loose, packages=stack.packages)
 
 
-def walk_of(setting: Setting, screen: Screen | None = None) -> Walk:
-    packages = setting.stack.packages
+def walk_of(
+    setting: Setting, screen: Screen | None = None, rebuilds: Rebuilds | None = None
+) -> Walk:
+    """The packages that a base holds are no axes of it, unless it holds them all."""
+    packages, supply = setting.stack.packages, setting.supply
     setting.progress.step(f"Listing the releases of {', '.join(packages)}")
-    listed = setting.index.each(lambda name: _in_range(setting, name, packages[name]), packages)
-    judge = Judge(setting.supply, packages, (screen or screen_of(setting)).refute)
-    return Walk(dict(zip(packages, listed, strict=True)), judge)
+    screened = (rebuilds or Rebuilds(setting, screen or screen_of(setting))).refute
+    held = {name: supply.base[name] for name in packages if name in supply.base}
 
+    def refute(chosen: Pins) -> Refutation | None:
+        pins = {**held, **chosen}
+        return unlisted(setting, pins) or supply.against_base(pins) or screened(pins)
 
-def _in_range(setting: Setting, name: str, wanted: Requirement) -> list[Release]:
-    """As installers choose: yanked releases and pre-releases only where they are asked for."""
-    if wanted.url:
-        wheel = setting.index.file_at(wanted.url)
-        return [Release(name, wheel.version, wheel, uploaded=wheel.uploaded)]
-    if not (releases := setting.supply.releases(name)):
-        setting.index.releases(name)  # says so, if no source knows the package
-    exact = any(s.operator in ("==", "===") and "*" not in s.version for s in wanted.specifier)
-    offered = [release for release in releases if exact or not release.yanked]
-    versions = set(wanted.specifier.filter(release.version for release in offered))
-    if not versions:
-        as_of = setting.stack.sources.as_of
-        nearest = ", ".join(str(release.version) for release in offered[-3:])
-        raise BadInput(
-            f"No release fits {name}{wanted.specifier}"
-            f"{f' as of {as_of:%Y-%m-%d}' if as_of else ''}.",
-            f"Widen the range: the newest are {nearest}." if offered else "Give a later --as-of.",
-        )
-    return [release for release in offered if release.version in versions]
+    return Walk(axes_of(setting), Judge(supply, packages, refute))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +42,10 @@ class Workshop:
     """What the stack search may do: close a graph with uv, and run trials in the lab."""
 
     setting: Setting
+    previous: Pins | None = None
+    """Dependencies stay at these versions where they can, in place of today's."""
+    run: Callable[[Pins, str | None, int], Outcome] | None = None
+    """In place of the lab's own trial."""
 
     def close(
         self,
@@ -62,10 +54,11 @@ class Workshop:
         prefer: Pins | None = None,
         caps: Sequence[Requirement] = (),
     ) -> Pins | Refutation:
+        prefer = prefer or (None if day else self.previous)
         return self.setting.supply.close(pins, day, prefer, caps)
 
     def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
-        return self.setting.lab.trial(pins, probe, attempt)
+        return (self.run or self.setting.lab.trial)(pins, probe, attempt)
 
 
 def overall_evidence(setting: Setting, outcomes: Sequence[Outcome]) -> Evidence:

@@ -22,6 +22,14 @@ def host_platform() -> str:
     return f"{host.machine()}-{sys.platform}"
 
 
+def runs_here(platform: str) -> bool:
+    """Whether every wheel for `platform` loads on this host: the same CPU, and no newer glibc."""
+    ours, theirs = _LINUX.fullmatch(host_platform()), _LINUX.fullmatch(platform)
+    if ours and theirs:
+        return ours[1] == theirs[1] and int(theirs[2]) <= int(ours[2])
+    return platform == host_platform()
+
+
 def bare_target(python: Version, platform: str | None = None) -> Target:
     """A target that says nothing about CUDA. Without `platform`, it is this host's."""
     markers = {name: str(value) for name, value in default_environment().items()}
@@ -32,7 +40,7 @@ def bare_target(python: Version, platform: str | None = None) -> Target:
     }
     if platform is None or platform == host_platform():
         platforms = list(tags.platform_tags())
-    elif match := _LINUX.fullmatch(platform):
+    elif (match := _LINUX.fullmatch(platform)) and 17 <= int(match[2]) < 100:
         platforms = _manylinux(match[1], int(match[2]))
         markers |= {
             "platform_machine": match[1],

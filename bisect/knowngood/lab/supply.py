@@ -1,6 +1,6 @@
 """What can be installed: releases, their requirements, and whole environments around some pins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -13,6 +13,7 @@ from knowngood.index.client import Index
 from knowngood.index.listings import local_path
 from knowngood.index.threads import Memo
 from knowngood.index.web import is_loopback
+from knowngood.lab.builds import Builds
 from knowngood.lab.ledger import Ledger
 from knowngood.lab.uv import NoSolution, Uninstallable, Uv
 from knowngood.model.errors import UnknownPackage
@@ -39,10 +40,19 @@ class Supply:
         self.index, self._uv, self._ledger, self._progress = index, uv, ledger, progress
         self.asked = {str(canonicalize_name(r.name)): r for r in asked}
         """What the user installs by name, with its extras."""
+        self.builds = Builds(self, uv, progress)
+        self.base: Pins = {}
+        """What every environment holds, at these versions."""
+        self.unseen: Mapping[str, Version | None] = {}
+        """What the base holds besides, and no source has."""
+        self.loose: tuple[Requirement, ...] = ()
+        """The pins of `base` that some other package of it declares a different range for."""
         self._direct: dict[str, dict[Version, Release]] = {}
+        self._elsewhere: dict[str, dict[Version, Release]] = {}
         self._requirements: Memo[Sequence[Requirement]] = Memo()
         self._resolved: Memo[Any] = Memo()
-        self._overrides = {_named(r).name: _named(r) for r in index.sources.overrides}
+        overrides = map(_named, filter(index.target.wants, index.sources.overrides))
+        self._overrides = {override.name: override for override in overrides}
         for requirement in (*self.asked.values(), *index.sources.overrides):
             if requirement.url:
                 self.offer(index.file_at(requirement.url))
@@ -57,25 +67,60 @@ class Supply:
             listed = (self.index.under(beside) if beside else self.index).releases(name)
         except UnknownPackage:
             listed = ()
-        if name not in self._direct:
+        elsewhere = {} if beside else self._elsewhere.get(name, {})
+        if not (elsewhere or name in self._direct or name in self.base):
             return listed
-        merged = {release.version: release for release in listed} | self._direct[name]
-        return [merged[version] for version in sorted(merged)]
+        merged = elsewhere | {r.version: r for r in listed} | self._direct.get(name, {})
+        return [merged[v] for v in sorted(merged) if self.base.get(name, v) == v]
 
-    def wheel(self, name: str, version: Version, beside: Pins | None = None) -> File | None:
+    def saw(self, release: Release) -> None:
+        """Remember a release that only a source with a pin in its address lists."""
+        self._elsewhere.setdefault(release.name, {}).setdefault(release.version, release)
+
+    def hold(self, base: Pins, unseen: Mapping[str, Version | None]) -> None:
+        """Fix these pins. Where they break each other's declarations, that is left as it is."""
+        self.prefetch(base.items())
+        broken = {
+            r.name
+            for pin in base.items()
+            for r in self.requirements(*pin)
+            if r.name in base and not r.specifier.contains(base[r.name], prereleases=True)
+        }
+        unknown = [n for n in unseen if n not in self.asked and not self._stands_in(n, unseen[n])]
+        self.base, self.unseen, self._requirements = base, unseen, Memo()
+        dropped = [f"{name}; sys_platform == 'none'" for name in unknown]
+        self.loose = tuple(map(Requirement, [*map(self._held, sorted(broken)), *dropped]))
+
+    def _stands_in(self, name: str, version: Version | None) -> bool:
+        """Never a far release: a private package may share its name with a stranger's."""
+        series = (r.version.release[:2] for r in self.releases(name) if r.wheel)
+        return version is not None and version.release[:2] in series
+
+    def _held(self, name: str) -> str:
+        return self.line(name, self.base).replace(self.named(name), name, 1)
+
+    def release(self, name: str, version: Version, beside: Pins | None = None) -> Release | None:
         release = self._direct.get(name, {}).get(version)
         release = release or self.index.under({**(beside or {}), name: version}).release(
             name, version
         )
+        return release or (None if beside else self._elsewhere.get(name, {}).get(version))
+
+    def wheel(self, name: str, version: Version, beside: Pins | None = None) -> File | None:
+        """The published one, even where a source build will take its place."""
+        release = self.release(name, version, beside)
         return release.wheel if release else None
 
     def requirements(self, name: str, version: Version, extra: str = "") -> Sequence[Requirement]:
         def read() -> Sequence[Requirement]:
             wheel, wants = self.wheel(name, version), self.index.target.wants
+            wheel = wheel or self.builds.outline(self.release(name, version))
             declared = self.index.metadata(wheel).requires if wheel else ()
             # Under an extra, only what the extra adds.
             added = [r for r in declared if wants(r, extra) and not (extra and wants(r))]
-            return [self._overrides.get(r.name, r) for r in map(_named, added)]
+            loose = {r.name: r for r in self.loose if name in self.base}
+            replaced = [(loose | self._overrides).get(r.name, r) for r in map(_named, added)]
+            return [r for r in replaced if r not in self.loose or wants(r)]
 
         return self._requirements.get((name, version, extra), read)
 
@@ -83,9 +128,12 @@ class Supply:
         self.index.each(lambda pin: self.requirements(*pin), pins)
 
     def files(self, pins: Pins) -> tuple[File, ...]:
-        """Each with its hash. Raises `Uninstallable` where a pin has no wheel."""
+        """Each with its hash, built if need be. Raises `Uninstallable` where one can't be had."""
+        built = {build.wheel.name: build.wheel for build in self.builds.under(pins)}
 
         def file(name: str) -> File:
+            if name in built:
+                return built[name]
             if (wheel := self.wheel(name, pins[name], pins)) is None:
                 raise Uninstallable(f"{name} {pins[name]} has no wheel for the target")
             return wheel if wheel.sha256 else replace(wheel, sha256=self.index.digest(wheel))
@@ -100,12 +148,34 @@ class Supply:
         caps: Sequence[Requirement] = (),
     ) -> Pins | Refutation:
         """The whole environment around `pins`, as of `day` if one is given."""
+        every = {**{n: v for n, v in self.base.items() if n in self.asked}, **pins}
+        lines = [self.line(name, every) for name in every]
+        near = {n: Version(v.base_version) for n, v in self.unseen.items() if v}
+        prefer = {**near, **(prefer or {})}
         try:
-            return self.resolve([self.line(n, pins) for n in pins], pins, day, prefer, caps)
+            closed = self.resolve(lines, {**self.base, **pins}, day, prefer, caps)
         except NoSolution as conflict:
-            summary = "its dependencies conflict"
+            summary = f"its dependencies conflict{' with the base' if self.base else ''}"
             reason = f"uv finds no dependencies that fit {spell(pins)}: {conflict}"
             return Refutation(pins, Evidence.RESOLVED, "conflict", reason, summary)
+        # uv was told to overlook what anyone declares about the loose pins.
+        if (self.loose or self.unseen) and (why := self.against_base(closed)):
+            return replace(why, pins=pins)
+        return {**closed, **self.base}
+
+    def against_base(self, pins: Pins) -> Refutation | None:
+        """What one of `pins` declares, and the base doesn't meet."""
+        base = {**self.unseen, **self.base}
+        for name in [name for name in pins if name not in base] if base else ():
+            for extra in ("", *(self.asked[name].extras if name in self.asked else ())):
+                for r in self.requirements(name, pins[name], extra):
+                    held = base.get(r.name)
+                    if held and not r.specifier.contains(held, prereleases=True):
+                        said = f"requires {r.name}{r.specifier}, and the base holds {held}"
+                        reason = f"{name} {pins[name]} {said}."
+                        pin = {name: pins[name]}
+                        return Refutation(pin, Evidence.RESOLVED, "conflict", reason, said)
+        return None
 
     def resolve(
         self,
@@ -116,9 +186,12 @@ class Supply:
         caps: Sequence[object] = (),
     ) -> Pins:
         """Raises `NoSolution`. `pins` fills the sources' addresses."""
-        sources = self.index.sources.under(pins)
+        sources = self.index.sources.under({**self.base, **pins})
         sources = replace(sources, as_of=min(filter(None, (day, sources.as_of)), default=None))
-        limits = [*map(str, caps)]
+        sources = self.builds.for_uv(sources, pins)
+        loose = [r for r in self.loose if r.name not in self._overrides]
+        sources = replace(sources, overrides=(*sources.overrides, *loose))
+        limits = [*map(str, caps), *map(self._held, self.base)]
         for _ in range(_MOST_CORRECTIONS):
             chosen = self.packages(requirements, sources, limits, prefer or {})
             found = {name: Version(package["version"]) for name, package in chosen.items()}
@@ -127,11 +200,15 @@ class Supply:
                     self.offer(self.index.file_at(package["url"]))
             # Where `as_of` was waived for undated files, uv also sees those that are too new.
             waived = [name for name, package in chosen.items() if package["undated"]]
-            late = [name for name in waived if not self.wheel(name, found[name], pins)]
+            late = [name for name in waived if not self._offers(name, found[name], pins)]
             if not late:
                 return found
             limits += [f"{name}!={found[name]}" for name in late]
         raise NoSolution(f"no release of {', '.join(late)} is old enough")
+
+    def _offers(self, name: str, version: Version, beside: Pins) -> bool:
+        release = self.release(name, version, beside)
+        return bool(release and (release.wheel or self.builds.allows(release)))
 
     def packages(
         self, requirements: Sequence[object], sources: Sources, limits: Sequence[str], prefer: Pins
@@ -141,7 +218,9 @@ class Supply:
         def compute() -> object:
             self._progress.step(f"Resolving {', '.join(map(str, requirements[:4]))}")
             try:
-                listed, undated = self._uv.resolve(requirements, sources, limits, prefer.items())
+                listed, undated = self._uv.resolve(
+                    requirements, sources, limits, prefer.items(), self.base
+                )
             except NoSolution as conflict:
                 return str(conflict)
             return {p["name"]: _package(p) | {"undated": p["name"] in undated} for p in listed}
@@ -149,7 +228,7 @@ class Supply:
         target = self.index.target
         parts = ("resolve", [*map(str, requirements)], repr(sources), limits, spell(prefer))
         parts_here = (*parts, str(target.python), target.platform)
-        keep = _keeps(sources) if not any("@" in str(r) for r in requirements) else 0
+        keep = 0 if any("@" in str(r) for r in (*requirements, *limits)) else _keeps(sources)
         answer = self._resolved.get(
             repr(parts), lambda: self._ledger.memo(parts_here, keep, compute)
         )

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -46,9 +46,11 @@ class Uninstallable(Exception):
 
 class Uv:
     def __init__(self, cache: Cache, python: Python, platform: str) -> None:
-        self._cache = cache
+        self.cache, self.python = cache, python
         self._python = ["--python", str(python.path)]
-        self._platform = [] if platform == host_platform() else ["--python-platform", platform]
+        self._platform = (
+            [] if platform == host_platform() else ["--python-platform", _known(platform)]
+        )
 
     def resolve(
         self,
@@ -56,11 +58,16 @@ class Uv:
         sources: Sources,
         constraints: Iterable[object] = (),
         prefer: Iterable[tuple[str, object]] = (),
+        ageless: Iterable[str] = (),
     ) -> tuple[list[dict[str, Any]], list[str]]:
-        """The packages as pylock.toml lists them, and those for which `as_of` had to be waived."""
+        """The packages as pylock.toml lists them, and those for which `as_of` had to be waived.
+
+        `as_of` never applies to `ageless`. For `sources.build`, uv sees only the sdists.
+        """
         with tempfile.TemporaryDirectory(prefix="knowngood-") as scratch:
             lock, undated = Path(scratch, "pylock.toml"), set[str]()
             command = ["pip", "compile", "--only-binary", ":all:", "-o", str(lock), "--no-header"]
+            command += [f"--no-binary={name}" for name in sorted(sources.build)]
             command += [*self._python, *self._platform, _listed(scratch, "in", requirements)]
             command += ["--constraints", _listed(scratch, "constraints", constraints)]
             command += ["--overrides", _listed(scratch, "overrides", sources.overrides)]
@@ -69,7 +76,8 @@ class Uv:
                 lock.write_text(f'lock-version = "1.0"\ncreated-by = "knowngood"\n{preferred}')
                 if not preferred:
                     lock.unlink()
-                ended = self._run([*command, *_cutoff(sources.as_of, undated)], sources, scratch)
+                cutoff = _cutoff(sources.as_of, {*undated, *ageless})
+                ended = self._run([*command, *cutoff], sources, scratch)
                 found = re.findall(r"([\w.]+)-\S+ is missing an upload date", ended.output)
                 names = {re.sub(r"[_.]+", "-", name).lower() for name in found}
                 if names <= undated:
@@ -116,12 +124,27 @@ class Uv:
         if ended.status:
             raise _trouble("install a repro's packages", ended)
 
+    def build(
+        self, source: Path, python: Path, into: Path, env: Mapping[str, str]
+    ) -> process.Ended:
+        """A wheel of an unpacked sdist, with only what `python` has, and only `env`."""
+        command = [
+            find_uv_bin(),
+            "build",
+            "--no-config",
+            "--no-cache",
+            "--offline",
+            "--color=never",
+        ]
+        command += ["--wheel", "--no-build-isolation", "--python", str(python), "-o", str(into)]
+        return process.run(command, env, source)
+
     def to_download(self, files: Sequence[File]) -> list[File]:
         """An estimate, from the layout of uv's cache."""
         buckets = [
             bucket
             for pattern in ("wheels-v*/pypi", "wheels-v*/index/*", "wheels-v*/url/*")
-            for bucket in self._cache.uv.glob(pattern)
+            for bucket in self.cache.uv.glob(pattern)
         ]
 
         def cached(file: File) -> bool:
@@ -152,12 +175,19 @@ class Uv:
             "UV_FIND_LINKS": ",".join(map(_address, sources.find_links)),
         }
         env |= {name: value for name, value in addresses.items() if value}
-        env |= {"UV_CACHE_DIR": str(self._cache.uv), "UV_PYTHON_DOWNLOADS": "never"}
+        env |= {"UV_CACHE_DIR": str(self.cache.uv), "UV_PYTHON_DOWNLOADS": "never"}
         env |= {"VIRTUAL_ENV": str(active)} if active else {}
         plain = ["--no-config", "--no-progress", "--color", "never"]
         return process.run(
             [find_uv_bin(), *plain, *arguments], env | {"UV_NO_WRAP": "1"}, Path(folder)
         )
+
+
+def _known(platform: str) -> str:
+    """uv names only some glibcs. The nearest older one takes no wheel that the target refuses."""
+    cpu, _, glibc = platform.rpartition("-manylinux_2_")
+    older = [minor for minor in (17, 28, *range(31, 41)) if minor <= int(glibc)]
+    return f"{cpu}-manylinux_2_{max(older, default=17)}"
 
 
 def _names(output: str, file: File) -> bool:

@@ -1,10 +1,16 @@
 """A lock: the files that were tried, and the terms on which they passed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, unquote
 
+from packaging.version import Version
+
+from knowngood.model.build import Build
 from knowngood.model.outcome import Evidence, Outcome
-from knowngood.model.pins import File
+from knowngood.model.pins import File, Pins
+from knowngood.model.redact import without_credentials
 from knowngood.model.sources import Sources
 from knowngood.model.target import Target
 
@@ -13,6 +19,7 @@ from knowngood.model.target import Target
 class Lock:
     title: str
     files: tuple[File, ...]
+    """What it installs. A direct one is pinned by its address."""
     target: Target
     sources: Sources
     evidence: Evidence
@@ -21,9 +28,37 @@ class Lock:
     passed: tuple[str, ...]
     """The names of the variables whose values are not written down."""
     requested: tuple[str, ...] = ()
-    """What to install beside `-c`. Empty where only `--no-deps -r` gives the same files."""
+    """What to install beside `-c`. Empty where only `--no-deps` gives the same files."""
     shadowed: frozenset[str] = frozenset()
     """Pins that need `===`, because `==` would take a local version such as 1.0+cu128."""
-    reasons: Mapping[str, str] | None = None
+    reasons: Mapping[str, str] = field(default_factory=dict)
     """Why a package is held back."""
     notes: tuple[str, ...] = ()
+    stack: tuple[str, ...] = ()
+    """The stack's packages, with their extras."""
+    caps: tuple[str, ...] = ()
+    """The requirements that were learned for dependencies."""
+    base: Mapping[str, Version | None] = field(default_factory=dict)
+    """What the base holds, and the lock leaves alone. None: its version isn't known."""
+    builds: tuple[Build, ...] = ()
+    unrun: tuple[str, ...] = ()
+    """The parts of the target that no probe has seen."""
+    newest: Pins = field(default_factory=dict)
+    """The newest release in range of each of the stack's packages, whether or not it works."""
+
+
+def portable(address: str) -> str:
+    """Without credentials, and with no path that is only this machine's: one under the current
+    folder or the home folder starts with the variable that pip, uv and the shell all expand."""
+    is_url = address.startswith("file://")
+    if "://" in address and not is_url:
+        return without_credentials(address)
+    path = Path(unquote(address.removeprefix("file://")) if is_url else address)
+    for folder, variable in (Path.cwd(), "${PWD}"), (Path.home(), "${HOME}"):
+        spaced = is_url and " " in str(folder)
+        if path.is_relative_to(folder) and len(folder.parts) > 1 and not spaced:
+            rest = str(path.relative_to(folder))
+            if is_url:
+                return f"file://{variable}/{quote(rest, safe='/+')}"
+            return rest if variable == "${PWD}" else f"{variable}/{rest}"
+    return address

@@ -1,7 +1,7 @@
 """Where packages come from."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
@@ -35,6 +35,10 @@ class Sources:
     """Each replaces whatever any package declares about its name."""
     build: frozenset[str] = frozenset()
     as_of: datetime | None = None
+    build_env: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
+    """A package of `build`, a variable that its build is given, and the value."""
+    notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """What the user should know about their own settings."""
 
     def under(self, pins: Pins) -> "Sources":
         """With versions filled in, less the addresses that need a pin not in `pins`."""

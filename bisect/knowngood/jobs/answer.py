@@ -1,0 +1,180 @@
+"""From the end of a stack's search to its files and its last screen."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from knowngood.inputs.stack import default_name
+from knowngood.jobs.base import Held
+from knowngood.jobs.foreign import Twin
+from knowngood.jobs.image import write_fragment
+from knowngood.jobs.locks import confirm_command, make_lock, write_lock, write_short
+from knowngood.jobs.previous import Previous
+from knowngood.jobs.rebuilds import Rebuilds
+from knowngood.jobs.reports import draft_reports, known_issues
+from knowngood.jobs.setting import Setting
+from knowngood.jobs.sources import source_notes
+from knowngood.jobs.wording import evidence_phrase, reports_phrase
+from knowngood.model.errors import Trouble
+from knowngood.model.lock import Lock
+from knowngood.model.outcome import Evidence
+from knowngood.model.pins import Pins
+from knowngood.model.result import Result, Status
+from knowngood.outputs.summary import summary, title
+from knowngood.search.newest import Newest
+from knowngood.search.walk import Walk
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    setting: Setting
+    walk: Walk
+    newest: Newest
+    rebuilds: Rebuilds
+    held: Held
+    previous: Previous | None
+    twin: Twin | None
+    ran: bool
+    """False where the answer was only screened."""
+
+    @property
+    def name(self) -> str:
+        stack = self.setting.stack
+        return f"{stack.title or stack.name}{' on this base' if self.held.versions else ''}"
+
+
+def conclude(search: Search, also: Path | None) -> Result:
+    """`also` is where else the lock goes."""
+    newest, names = search.newest, tuple(search.setting.stack.packages)
+    result = Result(
+        newest.status,
+        featured=(*names, *(cap.name for cap in newest.caps if cap.name not in names)),
+        culprits=newest.culprits,
+        rejected=newest.rejected,
+        untested=newest.untested,
+        notes=(*newest.notes, *search.held.notes),
+    )
+    lock = None
+    if newest.environment is None:
+        result = _without_answer(search, result)
+    else:
+        lock = _lock(search, newest.environment)
+        result = _with_answer(search, lock, result, also)
+    early = search.setting.stack.sources.notes
+    notes = [note for note in source_notes(search.setting.index) if note not in early]
+    steps = search.rebuilds.hint(search.walk, newest.rejected)
+    result = replace(
+        result, notes=(*notes, *result.notes, *early), next_steps=(*result.next_steps, *steps)
+    )
+    return _since(search, search.previous, result, lock) if search.previous else result
+
+
+def _lock(search: Search, pins: Pins) -> Lock:
+    setting, newest, walk = search.setting, search.newest, search.walk
+    if moved := [
+        name for name, version in setting.supply.base.items() if pins.get(name) != version
+    ]:
+        raise Trouble(f"knowngood has a bug: the base's {moved[0]} moved.", "Please report it.")
+    if search.twin:
+        outcomes, unrun = search.twin.account(pins, search.ran)
+    else:
+        outcomes, unrun = setting.lab.outcomes(pins), []
+    notes = [*setting.stack.notes, *known_issues(setting, pins)]
+    start = "Known good" if outcomes else f"Resolved and screened on {setting.target.platform}"
+    lock = make_lock(setting, f"{start} for {search.name}", pins, outcomes, newest.culprits, notes)
+    kept = search.previous.caps(pins) if search.previous else {}
+    kept = {name: cap for name, cap in kept.items() if name not in setting.stack.packages}
+    caps = {name: cap for name, (cap, _) in kept.items()} | {c.name: str(c) for c in newest.caps}
+    built = {
+        build.wheel.name: search.rebuilds.reasons(build.wheel.name, pins) for build in lock.builds
+    }
+    return replace(
+        lock,
+        evidence=lock.evidence if outcomes else Evidence.STATIC,
+        reasons={**{name: reason for name, (_, reason) in kept.items()}, **lock.reasons},
+        caps=tuple(caps.values()),
+        unrun=(*unrun, *search.held.unrun(pins), *lock.unrun),
+        newest={name: walk.versions(name)[0] for name in walk.names},
+        notes=(*(f"Built {n} from source. {' '.join(why)}" for n, why in built.items()), *notes),
+    )
+
+
+def _with_answer(search: Search, lock: Lock, result: Result, also: Path | None) -> Result:
+    setting, newest = search.setting, search.newest
+    stack, pins = setting.stack, newest.environment or {}
+    result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
+    phrase = evidence_phrase(setting, lock.evidence, lock.outcomes)
+    if lock.evidence is Evidence.STATIC:
+        phrase = "static; the target's own wheels were not run"
+    if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
+        why = f"The evidence is {phrase}, and gpu was required."
+        return replace(result, status=Status.FAIL, headline=f"{why} No lock was written.")
+    written = write_lock(setting, lock, also)
+    short = write_short(setting, lock, _held_back(search, lock, pins))
+    # A repro is rehearsed before it is drafted, which takes the target's own wheels.
+    drafts = {} if search.twin else draft_reports(setting, newest.culprits)
+    steps = [f"Wrote {written.path}{reports_phrase(setting, drafts)}", f"  {written.install}"]
+    steps.append(f"For an image: {write_fragment(setting, lock)}, or only {Path(short).name}")
+    confirm = confirm_command(setting, written.path, stack.name == default_name())
+    if lock.evidence is not Evidence.GPU and any(probe.gpu != "no" for probe in stack.probes):
+        steps.append(f"To confirm on a GPU: {confirm}")
+    elif search.twin:
+        steps.append(f"To confirm on the target: {confirm.removesuffix(' --require gpu')}")
+    first = next(iter(stack.packages))
+    newer = any(why.pins.get(first, pins[first]) > pins[first] for why in newest.rejected)
+    steps += [stack.if_held_back] if stack.if_held_back and newer else []
+    cited = known_issues(setting, pins)
+    cited += [c for k in newest.culprits for c in known_issues(setting, k.fails, k.failure.output)]
+    said = [*lock.notes[: len(lock.builds)], *(f"Not run: {part}." for part in lock.unrun)]
+    return replace(
+        result,
+        headline=f"{lock.title} (evidence: {phrase})",
+        drafts=drafts,
+        notes=(*said, *result.notes, *written.notes, *dict.fromkeys(cited)),
+        next_steps=tuple(steps),
+    )
+
+
+def _held_back(search: Search, lock: Lock, pins: Pins) -> dict[str, str]:
+    """For each of the stack's packages, what stands against its next release."""
+    reasons = {}
+    for name in search.walk.names:
+        newer = [version for version in search.walk.versions(name) if version > pins[name]]
+        if not newer:
+            reasons[name] = "the newest release in range"
+            continue
+        refused = (why.reason for why in search.newest.rejected if why.pins.get(name) == newer[-1])
+        reasons[name] = lock.reasons.get(name) or next(refused, f"{newer[-1]} is untested")
+    return reasons
+
+
+def _without_answer(search: Search, result: Result) -> Result:
+    setting, name = search.setting, search.name
+    if result.status is Status.INCONCLUSIVE:
+        headline = f"Inconclusive: the probes could not judge {name}"
+    elif result.untested:
+        headline = f"Nothing that was tried works for {name}"
+    else:
+        headline = f"No combination works for {name}"
+    tried = (setting.folder.path / "trials").exists()
+    steps = [f"Each trial's log is in {setting.folder.shown('trials')}"] * tried
+    steps += ["To try the rest: add --exhaustive"] * bool(result.untested)
+    steps += [] if search.held.versions else filter(None, [setting.stack.if_held_back])
+    return replace(result, headline=headline, next_steps=tuple(steps))
+
+
+def _since(search: Search, previous: Previous, result: Result, lock: Lock | None) -> Result:
+    """With what has changed since the previous lock, and the summary for a pull request."""
+    locked = lock if result.status is Status.FOUND else None
+    if locked:
+        held = {name: version for name, version in locked.base.items() if version}
+        pins = {**{file.name: file.version for file in locked.files}, **held}
+        result = replace(result, changes=previous.changes(pins))
+    told = result if locked else replace(result, pins={})
+    rejected = previous.newly_rejected(result, search.walk.names)
+    path = search.setting.folder.write(
+        "summary.md", summary(told, rejected, lock.unrun if lock else ())
+    )
+    lines = [f"Since the previous lock: {title(told, rejected)}"]
+    moved = (f"{c.name} {c.before or 'none'} -> {c.after or 'none'}" for c in result.changes[:20])
+    lines += [*(f"  {line}" for line in moved), f"  For a pull request: {path}"]
+    return replace(result, next_steps=(*lines, "", *result.next_steps))

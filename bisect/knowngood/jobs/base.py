@@ -1,0 +1,146 @@
+"""`--base`: what an image already holds, fixed for the whole search."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from knowngood.inputs.environment import site_folders
+from knowngood.inputs.states import read_state
+from knowngood.jobs.ends import source_folder
+from knowngood.jobs.setting import Setting
+from knowngood.lab.repack import repack
+from knowngood.model.errors import BadInput, KnowngoodError
+from knowngood.model.pins import File, ListedPin, PackageList, Pins
+
+_HASH = re.compile(r"^(?!.*\.dist-info/).*,(sha256=[\w-]+),", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Base:
+    listed: PackageList
+    folder: Path | None = None
+    """The environment, where the state is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    versions: Mapping[str, Version | None] = field(default_factory=dict)
+    """Everything in the base."""
+    unseen: tuple[str, ...] = ()
+    """The packages whose own files can't be had, and so are in no trial."""
+    notes: tuple[str, ...] = ()
+
+    def unrun(self, tried: Pins) -> Iterator[str]:
+        def named(name: str) -> str:
+            return f"{name} {self.versions[name] or 'from its source'}"
+
+        for name in (name for name in self.unseen if name in tried):
+            yield f"the base's {named(name)}: no source has it, and {tried[name]} stood in"
+        if left := [named(name) for name in self.unseen if name not in tried]:
+            yield f"the base's {', '.join(left)}: in no source, and left out of the trials"
+
+
+def read_base(text: str, python: str | None) -> Base:
+    state = read_state(text)
+    if isinstance(state, datetime):
+        raise BadInput(
+            "A date is not a base: it doesn't say what is installed.",
+            "Give the image's `pip freeze`, or its environment's folder.",
+        )
+    if isinstance(state, Requirement):
+        version = Version(next(iter(state.specifier)).version)
+        state = PackageList((ListedPin(canonicalize_name(state.name), version),))
+    given = re.match(r"3\.\d+", python or "")
+    if given and state.python and given[0] != state.python:
+        raise BadInput(f"The base has Python {state.python}, not {python}.", "Drop --python.")
+    path = os.path.expanduser(text)
+    return Base(state, Path(path) if os.path.isdir(path) else None)
+
+
+def hold(setting: Setting, base: Base) -> tuple[Setting, Held]:
+    """`setting`, with the stack's packages that the base holds narrowed to those files."""
+    supply, pins = setting.supply, base.listed.pins
+    setting.progress.step(f"Looking up the base's {len(pins)} pins")
+    stated = {pin.name: pin.version for pin in pins if pin.version}
+    files = setting.index.each(lambda pin: _file(setting, base, pin, stated), pins)
+    found = {file.name: file for file in files if file}
+    for file in found.values():
+        if file.direct:
+            supply.offer(file)
+    packages, notes = dict(setting.stack.packages), list(base.listed.notes)
+    for pin in (pin for pin in pins if pin.name in packages):
+        wanted, own = packages[pin.name], found.get(pin.name)
+        exact = wanted.url or any(clause.operator in ("==", "===") for clause in wanted.specifier)
+        if own is None:
+            if not exact:
+                raise _unavailable(pin)
+            continue
+        if not wanted.specifier.contains(own.version, prereleases=True):
+            notes.append(f"The base's {own.name} {own.version} stays, though it is not {wanted}.")
+        named = supply.named(pin.name)
+        fixed = f"{named} @ {own.url}" if own.direct else f"{named}==={own.version}"
+        packages[pin.name] = Requirement(fixed)
+    if base.listed.partial:
+        notes.append("The base's list names only some packages: the lock may move the others.")
+    versions = {pin.name: pin.version for pin in pins} | {n: f.version for n, f in found.items()}
+    unseen = {name: version for name, version in versions.items() if name not in found}
+    supply.hold({name: file.version for name, file in found.items()}, unseen)
+    held = Held(versions, tuple(unseen), tuple(notes))
+    return replace(setting, stack=replace(setting.stack, packages=packages)), held
+
+
+def _file(setting: Setting, base: Base, pin: ListedPin, beside: Pins) -> File | None:
+    """The very wheel that is installed, if it can be had."""
+    index, version = setting.index, pin.version
+    if not base.folder and (pin.location or "").partition("#")[0].endswith(".whl"):
+        with contextlib.suppress(KnowngoodError):
+            return index.file_at(pin.location or "")
+    wheel = setting.supply.wheel(pin.name, version, beside) if version else None
+    # A checkout may call itself 1.0. Only a longer version says that two builds are one.
+    if pin.location and not (version and (version.local or version.is_devrelease)):
+        wheel = None
+    info = _record(base.folder, pin) if base.folder else None
+    if info is None or version is None:
+        return None if pin.editable else wheel
+    in_stack = pin.name in setting.stack.packages
+    if wheel and not pin.editable and (not in_stack or _same(setting, wheel, info)):
+        return wheel
+    setting.progress.step(f"Packing the base's {pin.name} {version} into a wheel")
+    path = repack(info, pin.name, version, source_folder(pin), setting.cache.root / "repacked")
+    return index.file_at(str(path)) if path else wheel
+
+
+def _record(folder: Path, pin: ListedPin) -> Path | None:
+    pattern = re.compile(f"{pin.name.replace('-', '[-_.]+')}-[^-]+\\.dist-info", re.IGNORECASE)
+    infos = (info for site in site_folders(folder) for info in site.glob("*.dist-info"))
+    named = [info for info in infos if pattern.fullmatch(info.name)]
+    return max(named, key=lambda info: info.stat().st_mtime_ns, default=None)
+
+
+def _same(setting: Setting, wheel: File, info: Path) -> bool:
+    """Two indexes may publish different builds under one version."""
+    members = setting.index.members(wheel)
+    record = next((m for m in members if re.fullmatch(r"[^/]+\.dist-info/RECORD", m)), None)
+    if record is None or not (info / "RECORD").is_file():
+        return True
+    published = setting.index.read(wheel, record).decode(errors="replace")
+    libraries = "\n".join(line for line in published.splitlines() if ".data/scripts/" not in line)
+    return set(_HASH.findall(libraries)) <= set(_HASH.findall((info / "RECORD").read_text()))
+
+
+def _unavailable(pin: ListedPin) -> BadInput:
+    example = pin.version.base_version if pin.version else "VERSION"
+    origin = ", which was not installed from an index" if pin.location else ""
+    return BadInput(
+        f"No source has a wheel of the base's {pin.name} {pin.version or 'checkout'}{origin}.",
+        "Add its source with --index or --find-links, run knowngood in the image with the "
+        f"environment's folder as --base, or let a release stand in: --with {pin.name}=={example}",
+    )

@@ -1,0 +1,61 @@
+"""`--previous`: the lock before this one, and what has changed since."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from knowngood.inputs.states import read_state
+from knowngood.inputs.text import read_text
+from knowngood.model.errors import BadInput
+from knowngood.model.outcome import Refutation
+from knowngood.model.pins import PackageList, Pins
+from knowngood.model.result import Change, Result
+from knowngood.outputs.lock import newest_in, reasons_in
+
+_FAILS = re.compile(r"(\d\S*) fails ")
+
+
+@dataclass(frozen=True, slots=True)
+class Previous:
+    pins: Pins
+    newest: Pins = field(default_factory=dict)
+    """The newest releases that it knew of."""
+    reasons: Mapping[str, str] = field(default_factory=dict)
+
+    def changes(self, pins: Pins) -> tuple[Change, ...]:
+        pairs = ((n, self.pins.get(n), pins.get(n)) for n in sorted({*self.pins, *pins}))
+        return tuple(Change(*pair) for pair in pairs if pair[1] != pair[2])
+
+    def caps(self, pins: Pins) -> dict[str, tuple[str, str]]:
+        """Its caps and their reasons. A pin that stays is not tried at a newer release, so this
+        run can't learn them again."""
+        caps = {}
+        for name, reason in self.reasons.items():
+            found, version = _FAILS.match(reason), pins.get(name)
+            if found and version and version == self.pins.get(name):
+                sign = ">=" if Version(found[1]) < version else "<="
+                caps[name] = f"{name}{sign}{version.public}", reason
+        return caps
+
+    def newly_rejected(self, result: Result, names: tuple[str, ...]) -> list[Refutation]:
+        """For each release that it didn't know of, and that was refused: one reason."""
+        found: dict[tuple[str, Version], Refutation] = {}
+        for why in result.rejected:
+            for name in (name for name in names if name in why.pins):
+                known = [self.newest.get(name), self.pins.get(name), result.pins.get(name)]
+                if all(why.pins[name] > version for version in known if version):
+                    found.setdefault((name, why.pins[name]), why)
+        return list({id(why): why for why in found.values()}.values())
+
+
+def read_previous(text: str) -> Previous:
+    state = read_state(text)
+    if not isinstance(state, PackageList):
+        raise BadInput(f"--previous {text} is not a lock.", "Give an earlier constraints.txt.")
+    pins = {pin.name: pin.version for pin in state.pins if pin.version}
+    path = os.path.expanduser(text)
+    written = read_text(path) if os.path.isfile(path) else ""
+    return Previous(pins, newest_in(written), reasons_in(written))

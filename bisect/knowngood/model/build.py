@@ -1,0 +1,21 @@
+"""A wheel that was built from source, and how to build it again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from knowngood.model.pins import File, Pins
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    wheel: File
+    sdist: File
+    against: Pins
+    """The environment's packages that it was compiled against."""
+    tools: Pins
+    """What the build needed besides the environment."""
+    env: Mapping[str, str]
+    """The variables that shaped it. None holds a path of this host."""
+    compilers: tuple[str, ...]
+    cuda: bool
+    """Whether it has CUDA sources."""

@@ -1,0 +1,66 @@
+"""summary.md: what changed since the previous lock, for a pull request."""
+
+from collections.abc import Iterator, Sequence
+
+from knowngood.model.outcome import Refutation
+from knowngood.model.pins import spell
+from knowngood.model.redact import redact
+from knowngood.model.result import Change, Result
+
+_MOST_REJECTED = 10
+_LONGEST = 300
+
+
+def title(result: Result, rejected: Sequence[Refutation]) -> str:
+    """One line, which starts with the kind of refresh that this was."""
+    if not result.pins:
+        return "No lock: nothing passed"
+    ours = _ours(result)
+    refused = f"new release was rejected ({_some([spell(why.pins) for why in rejected])})"
+    if not result.changes:
+        return f"A {refused}" if rejected else "Unchanged"
+    up = [bool(c.after and (not c.before or c.after > c.before)) for c in ours]
+    kind = "Upgraded" if up[:1] == [True] else "Downgraded" if ours else "Changed"
+    moved = _some([f"{c.name} to {c.after or 'none'}" for c in ours or result.changes])
+    return f"{kind} {moved}{f'; a {refused}' if rejected else ''}"
+
+
+def summary(result: Result, rejected: Sequence[Refutation], unrun: Sequence[str]) -> str:
+    blocks = [f"## {title(result, rejected)}", f"{result.headline}."]
+    ours = _ours(result)
+    others = [change for change in result.changes if change not in ours]
+    blocks += [_table(ours)] if ours else []
+    if others:
+        count = f"{len(others)} other pin{'s' * (len(others) > 1)}"
+        blocks.append(f"<details><summary>{count}</summary>\n\n{_table(others)}\n\n</details>")
+    if rejected:
+        blocks += ["### Rejected", "\n".join(_rejected(rejected))]
+    if result.probes:
+        passed = ", ".join(outcome.probe for outcome in result.probes if outcome.passed)
+        skipped = [f"{o.probe}: {o.error}" for o in result.probes if not o.passed]
+        lines = [f"- Passed: {passed}"] * bool(passed)
+        lines += [f"- Not run: {part}" for part in (*skipped, *unrun)]
+        blocks += ["### Evidence", "\n".join(lines)]
+    return redact("\n\n".join(blocks)) + "\n"
+
+
+def _ours(result: Result) -> list[Change]:
+    return [change for name in result.featured for change in result.changes if change.name == name]
+
+
+def _some(items: Sequence[str]) -> str:
+    return "; ".join(items[:3]) + (f"; and {len(items) - 3} more" if len(items) > 3 else "")
+
+
+def _table(changes: Sequence[Change]) -> str:
+    rows = (f"| {c.name} | {c.before or 'none'} | {c.after or 'none'} |" for c in changes)
+    return "\n".join(["| Package | From | To |", "| --- | --- | --- |", *rows])
+
+
+def _rejected(rejected: Sequence[Refutation]) -> Iterator[str]:
+    for why in rejected[:_MOST_REJECTED]:
+        # As code, so that a probe's error can't mention a person or break the page.
+        reason = " ".join(why.reason.replace("`", "'").split())[:_LONGEST]
+        yield f"- **{spell(why.pins)}** ({why.evidence}): `{reason}`"
+    if len(rejected) > _MOST_REJECTED:
+        yield f"- {len(rejected) - _MOST_REJECTED} more are in result.json."
