@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from knowngood.inputs.environment import read_environment, site_folders
 from knowngood.inputs.limits import Limits, read_limits
 from knowngood.inputs.probes import built_in
+from knowngood.jobs import plan
 from knowngood.jobs.audit import Audit
 from knowngood.jobs.folder import shown
 from knowngood.jobs.reports import draft_check_report, known_issues
@@ -56,6 +57,9 @@ def check(
     elif limits:
         stack = replace(stack, python=limits.python or stack.python)
     with open_setting("check", stack, options, progress) as setting:
+        if options.dry_run:
+            result = _planned(setting, folder, limits)
+            return result, setting.folder.finish(result)
         if refused := setting.lacks_gpu():
             result, audits = refused, {"gpu": [_failure(refused.headline, refused.next_steps[0])]}
         elif folder:
@@ -88,6 +92,17 @@ def _bare(requirement: Requirement) -> Requirement:
 
 def _failure(cause: str, fix: str) -> Finding:
     return Finding((), None, "confirmed", cause, fix)
+
+
+def _planned(setting: Setting, folder: Path | None, limits: Limits | None) -> Result:
+    if folder:
+        listed = read_environment(folder).pins
+        return plan.of_check(setting, {p.name: p.version for p in listed if p.version}, True)
+    assert limits
+    try:
+        return plan.of_check(setting, _pins_under(setting, limits), False)
+    except NoSolution as why:
+        return Result(Status.FAIL, f"{limits.origin} can't be installed: {why}")
 
 
 def _existing(setting: Setting, folder: Path, limits: Limits | None) -> tuple[Result, _Audits]:

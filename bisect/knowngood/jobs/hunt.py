@@ -13,15 +13,17 @@ from packaging.version import Version
 
 from knowngood.inputs.requirements import read_requirements
 from knowngood.inputs.states import read_state
+from knowngood.jobs import plan
 from knowngood.jobs.clues import Detective, used_by
 from knowngood.jobs.contents import Contents, frames, module_of
-from knowngood.jobs.ends import Ends, State, source_folder
+from knowngood.jobs.ends import Ends, State, day_of, source_folder
 from knowngood.jobs.locks import check_destination, make_lock, write_lock
 from knowngood.jobs.newest import reruns
 from knowngood.jobs.reports import draft_reports, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.wording import evidence_phrase, reports_phrase
 from knowngood.lab.platforms import bare_target
+from knowngood.lab.uv import NoSolution
 from knowngood.model.culprit import Culprit
 from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Evidence, Outcome, Verdict
@@ -31,7 +33,7 @@ from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
 from knowngood.search.hunt import Hunt, Hunted
 from knowngood.search.mend import mend
-from knowngood.search.mix import Mixer
+from knowngood.search.mix import Mixer, Solver
 from knowngood.search.referee import Referee, Unsteady
 
 _MOST_CALLERS = 2
@@ -100,6 +102,9 @@ class _Job:
             lambda outcome: reruns(self.setting, outcome),
         )
         notes: list[str] = []
+        if self.setting.options.dry_run:
+            known = None if good_state is None else self.ends.good(good_state, bad, bad_state)
+            return plan.of_hunt(self.setting, known, bad)
         if good_state is not None:
             good = self.ends.good(good_state, bad, bad_state)
         elif isinstance(found := self._step_back(bad, bad_state, referee, notes), Result):
@@ -108,7 +113,9 @@ class _Job:
             good = found
         lab.label = lambda pins: _label(pins, good, bad)
         supply.prefetch([*good.items(), *bad.items()])
-        mixer = Mixer(supply, good, bad, supply.asked.values())
+        lab.expect(good)
+        lab.expect(bad)
+        mixer = Mixer(supply, good, bad, supply.asked.values(), self._solver(bad))
         hunted = Hunt(mixer, referee, good, bad, Detective(self.setting), lab.proved).run()
         notes += [*self.ends.notes, *hunted.notes]
         culprits = [self._mended(c, hunted, bad, mixer, referee) for c in hunted.culprits]
@@ -123,6 +130,18 @@ class _Job:
         if hunted.pins is None:
             return replace(result, drafts=draft_reports(self.setting, culprits))
         return self._with_answer(result, hunted.pins, referee.judge(hunted.pins))
+
+    def _solver(self, bad: Pins) -> Solver:
+        """uv, held to the bad end's day, or to that of the pins that move if it is later."""
+        supply = self.setting.supply
+
+        def solve(exact: Pins, kept: Sequence[str], prefer: Pins) -> Pins | None:
+            wanted = [*(supply.line(name, exact) for name in exact), *map(supply.named, kept)]
+            with contextlib.suppress(NoSolution):
+                return supply.resolve(wanted, exact, day_of(supply, {**bad, **exact}), prefer)
+            return None
+
+        return solve
 
     def _step_back(
         self, bad: Pins, state: State, referee: Referee, notes: list[str]

@@ -20,12 +20,13 @@ class Status(StrEnum):
     GOOD_FAILS = "good_fails"
     BAD_PASSES = "bad_passes"
     INCONCLUSIVE = "inconclusive"
+    PLANNED = "planned"
 
     @property
     def exit_status(self) -> int:
         if self is Status.INCONCLUSIVE:
             return 4
-        return 0 if self in (Status.FOUND, Status.PASS) else 1
+        return 0 if self in (Status.FOUND, Status.PASS, Status.PLANNED) else 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from resolvelib import AbstractProvider, BaseReporter, Resolver
-from resolvelib.resolvers import ResolutionError
+from resolvelib.resolvers import ResolutionError, ResolutionTooDeep
 
 from knowngood.model.pins import Pins, Release
 from knowngood.search.world import Catalog, release_of
@@ -26,7 +26,11 @@ Moves: TypeAlias = Mapping[str, Version | None]
 _Key: TypeAlias = tuple[str, str]
 """A package, and one of its extras or ''."""
 
+Solver: TypeAlias = Callable[[Pins, Sequence[str], Pins], Pins | None]
+"""Given exact pins, other packages to keep, and the versions to prefer: a whole environment."""
+
 _MOST_ALTERNATIVES = 40
+_SPARE_ROUNDS = 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +53,18 @@ class _Choice:
 
 class Mixer:
     def __init__(
-        self, catalog: Catalog, good: Pins, bad: Pins, asked: Iterable[Requirement] = ()
+        self,
+        catalog: Catalog,
+        good: Pins,
+        bad: Pins,
+        asked: Iterable[Requirement] = (),
+        solver: Solver = lambda exact, kept, prefer: None,
     ) -> None:
-        """`asked` is what the user installed, where that is known. Only its extras matter."""
+        """`asked` is what the user installed, where that is known. Only its extras matter.
+
+        `solver` takes over where resolvelib gets lost, as it does when many pins must step back.
+        """
+        self._solver = solver
         self.catalog, self._good, self._bad = catalog, good, bad
         self._extras = [(r.name, extra) for r in asked for extra in sorted(r.extras)]
         self._waived: set[tuple[str, str]] = set()
@@ -74,7 +87,12 @@ class Mixer:
         needs += [_Need(key) for key in self._extras if key[0] in roots]
         provider = _Provider(self._needs, lambda name: self._choices(name, base, moves), base)
         try:
-            chosen = Resolver(provider, BaseReporter()).resolve(needs, max_rounds=5000).mapping
+            rounds = 2 * len(moved) + _SPARE_ROUNDS
+            chosen = Resolver(provider, BaseReporter()).resolve(needs, rounds).mapping
+        except ResolutionTooDeep:
+            exact = {name: version for name, version in moves.items() if version}
+            pins = self._solver(exact, [name for name in roots if name not in exact], base)
+            return pins if pins and not any(n in pins for n in moves.keys() - exact) else None
         except ResolutionError:
             return None
         return {name: chosen[name, extra].version for name, extra in sorted(chosen) if not extra}
