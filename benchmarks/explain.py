@@ -62,6 +62,8 @@ def run(case: Case, offered: list[str], work: Path) -> tuple[bool, str]:
         done = subprocess.run(
             step, cwd=folder, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
+        if done.returncode and step[0] == uv and not offered:
+            raise SystemExit(done.stdout)
         if done.returncode:
             break
     shutil.rmtree(folder)
@@ -99,6 +101,9 @@ def measure(name: str, case: Case, work: Path) -> bool:
     named = {package for finding in findings for package in finding["packages"]}
     offered = [pin for finding in findings for pin in finding["requirements"]]
     right = named == set(case["packages"])
+    if not case["packages"]:
+        print(f"{name:30} {'A FINDING' if findings else 'no finding'}  {cold:4.1f} s", flush=True)
+        return not findings
     mended = bool(offered) and works(name, case, offered, work)
     confidence = findings[0]["confidence"] if findings else "no finding"
     print(
@@ -128,7 +133,7 @@ def main() -> int:
     if args.logs_only:
         return 0
     right = sum(measure(name, case, work) for name, case in cases.items())
-    print(f"{right} of {len(cases)} got the right packages and pins that work")
+    print(f"{right} of {len(cases)} were right")
     return 0 if right == len(cases) else 1
 
 

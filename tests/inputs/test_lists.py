@@ -364,3 +364,9 @@ def test_one_wrong_character_loses_no_pin_in_silence(form):
                 assert re.search(r"line \d", error.cause), changed
             else:
                 assert len(found.pins) == 3 or found.notes != parse(text).notes, changed
+
+
+def test_a_lock_names_a_local_wheel_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (pin,) = parse_list("a @ file://${PWD}/a-1.0-py3-none-any.whl\n", "lock").pins
+    assert f"{tmp_path.as_uri()}/a-1.0-py3-none-any.whl" in repr(pin)

@@ -1,7 +1,6 @@
 """The arguments and the last screen of `knowngood explain`."""
 
 import argparse
-import os
 import re
 import sys
 
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from knowngood.cli.flags import add_output
 from knowngood.cli.progress import plain, shown_on
+from knowngood.inputs.uv_settings import with_user_settings
 from knowngood.model.errors import BadInput
 from knowngood.model.progress import Progress
 from knowngood.model.result import Finding, Result
@@ -26,9 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         help="logs, package lists and collect_env output, in any mix; - is standard input",
     )
-    flag = parser.add_argument_group(
-        "the machine that failed (default: as the input shows)"
-    ).add_argument
+    machine = parser.add_argument_group("the machine that failed (default: as the input shows)")
+    flag = machine.add_argument
     flag("--python", metavar="3.12", type=_python)
     flag("--platform", metavar="CPU-GLIBC", help="such as aarch64-manylinux_2_35")
     flag = parser.add_argument_group("sources").add_argument
@@ -76,8 +75,8 @@ def _sources(args: argparse.Namespace) -> Sources:
         from knowngood.inputs.states import read_moment
 
         as_of = read_moment(args.as_of)
-    default = os.environ.get("UV_DEFAULT_INDEX") or None
-    return Sources(default, tuple(args.index), tuple(args.find_links), as_of=as_of)
+    sources = Sources(None, tuple(args.index), tuple(args.find_links), as_of=as_of)
+    return with_user_settings(sources)
 
 
 def _show(result: Result, console: Console) -> None:

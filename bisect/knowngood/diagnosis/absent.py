@@ -20,7 +20,7 @@ def from_python(caller: Caller, need: Need) -> Finding | None:
 
 def outgrown(caller: Caller, need: Need, provider: str) -> Finding | None:
     """The way out is a later release of the caller."""
-    later = caller.mended_in(need) if caller.name != provider else None
+    later = caller.without(need, later=True) if caller.name != provider else None
     if later is None:
         return None
     requirement = f"{later.name}>={later.version}"

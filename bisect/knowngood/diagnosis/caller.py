@@ -1,14 +1,16 @@
 """The code that failed: whose it is, what it declares, and whether later releases still do that."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from knowngood.diagnosis.needs import Need
-from knowngood.diagnosis.outline import Outline
+from knowngood.diagnosis.outline import Outline, module_of
 from knowngood.diagnosis.shelf import Installed, Shelf
 from knowngood.diagnosis.survey import spread
 from knowngood.diagnosis.wheel import Wheel
@@ -54,6 +56,14 @@ class Caller:
         return self.package.releases if self.package else ()
 
     @property
+    def versions(self) -> tuple[Version, ...]:
+        return self.package.versions if self.package else ()
+
+    @property
+    def module(self) -> str:
+        return module_of(self.member or "")
+
+    @property
     def day(self) -> datetime | None:
         return self.releases[-1].uploaded if self.releases else None
 
@@ -72,27 +82,41 @@ class Caller:
         found = [self.shelf.declared(release, name) for release in some]
         return [] if None in found else [s for s in found if s is not None]
 
-    def mended_in(self, need: Need) -> Release | None:
-        """The first later release whose file no longer has the need as it stands."""
+    def allows(self, name: str, versions: Sequence[Version]) -> bool:
+        """False only if each release that it may be rules out each of these versions."""
+        verdicts = [s.contains(v, prereleases=True) for s in self.declares(name) for v in versions]
+        return any(verdicts) or not verdicts
+
+    def without(self, need: Need, *, later: bool) -> Release | None:
+        """The nearest later, or earlier, release whose file doesn't have the need as it stands."""
         if not (self.releases and self.wheel and self.member and self.frame):
             return None
-        member, mine = self.member, self.releases[-1]
-        line = (self.wheel.text(member) or "").split("\n")[self.frame.line - 1 :][:1]
-        word = rf"\b{re.escape(need.name if need.kind == 'keyword' else need.word)}\b"
-        spelled = re.compile(rf"^[^#\n]*{word}", re.MULTILINE)
+        member, every = self.member, self.shelf.releases(self.releases[0].name)
+        line = "".join((self.wheel.text(member) or "").split("\n")[self.frame.line - 1 :][:1])
+        word = re.escape(need.name if need.kind == "keyword" else need.word)
+        owner = re.search(rf"\w+\.(?={word}\b)", line) if need.kind == "global" else None
+        spelled = re.compile(rf"^[^#\n]*\b{re.escape(owner[0]) if owner else ''}{word}\b", re.M)
+        always = _always_imports(self.outline, need)
 
-        def mended(wheel: Wheel) -> bool:
-            text = wheel.text(member)
-            if text is None or not spelled.search(text):
-                return text is not None
-            guarded = rf"try:\s+{re.escape(line[0].strip())}"
-            return bool(need.module and line[0][:1].isalpha() and re.search(guarded, text))
+        def free(wheel: Wheel) -> bool:
+            if always and (outline := wheel.outline(member)):
+                return not _always_imports(outline, need)
+            texts = wheel.heirs(member)
+            return bool(texts) and not any(map(spelled.search, texts))
 
-        if not line or need.kind in ("required", "positional") or mended(self.wheel):
+        if need.kind in ("abstract", "required", "positional") or free(self.wheel):
             return None
-        later = [r for r in self.shelf.releases(mine.name) if r.version > mine.version]
-        later = [release for release in later if not release.yanked]
-        answers = self.shelf.survey(
-            later, mended, {*range(min(2, len(later))), *spread(len(later), 5)}
-        )
-        return next((r for r, yes in zip(later, answers, strict=True) if yes), None)
+        others = [r for r in every if r.version > self.releases[-1].version]
+        if not later:
+            others = [r for r in reversed(every) if r.version < self.releases[0].version]
+        others = [release for release in others if not release.yanked]
+        first = {*range(min(2, len(others))), *spread(len(others), 5)}
+        answers = self.shelf.survey(others, free, first)
+        return next((r for r, yes in zip(others, answers, strict=True) if yes), None)
+
+
+def _always_imports(outline: Outline | None, need: Need) -> bool:
+    firm = outline["firm"] if outline else []
+    if need.kind == "module":
+        return any(f"{module}.{name}.".startswith(f"{need.name}.") for module, name in firm)
+    return need.kind == "name" and any((m, name) == (need.holder, need.name) for m, name in firm)

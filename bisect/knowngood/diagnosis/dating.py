@@ -27,11 +27,12 @@ class Place:
 
 
 def side(wheel: Wheel, places: Sequence[Place]) -> int:
-    """0 if every place fits. For the first that doesn't: -1 or 1 where the file has the line too
-    early or too late, which tells a search that a fit may lie between two releases; else ABSENT."""
-    for place in places:
+    """0 if every place fits. Otherwise a number for the first that doesn't, and for whether the
+    file has its line too early, too late or not at all. Between two releases whose numbers
+    differ, a search may find a fit."""
+    for number, place in enumerate(places):
         if offset := wheel.fact(f"side {place}", lambda p=place: _side(wheel, p)):  # type: ignore[misc]
-            return offset
+            return offset + 4 * number
     return 0
 
 

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from packaging.requirements import Requirement
+
 from knowngood.diagnosis.declared import explain_conflict
+from knowngood.diagnosis.drift import explain_build, explain_refusal, explain_syntax
 from knowngood.diagnosis.mismatch import explain_need
-from knowngood.diagnosis.native import Binaries, explain_native, is_native
+from knowngood.diagnosis.native import explain_native, is_native
 from knowngood.diagnosis.needs import need_of
 from knowngood.diagnosis.shelf import Shelf
 from knowngood.model.errors import Trouble
@@ -29,7 +32,7 @@ class Diagnosis:
     """Why some wheels went unread."""
 
 
-def diagnose(shelf: Shelf, issues: Sequence[KnownIssue], binaries: Binaries) -> Diagnosis:
+def diagnose(shelf: Shelf, issues: Sequence[KnownIssue]) -> Diagnosis:
     troubles: list[Trouble] = []
 
     def attempt(step: Callable[..., T], *arguments: object) -> T | None:
@@ -40,34 +43,38 @@ def diagnose(shelf: Shelf, issues: Sequence[KnownIssue], binaries: Binaries) -> 
             return None
 
     log = shelf.log
-    crashes = _worth_a_look(log.crashes)
-    findings: dict[object, Finding] = {}
-    for crash in crashes[:_MOST_CRASHES]:
-        if found := attempt(_from_contents, crash, binaries):
-            found = replace(found, confidence="likely") if crash.handled else found
-            findings.setdefault(found.requirements or found.cause, found)
-    if len(crashes) > _MOST_CRASHES:
-        shelf.notes.append(
-            f"Only {_MOST_CRASHES} of {len(crashes)} errors were compared with wheels."
-        )
-
     members = (shelf.member(frame) for crash in log.crashes for frame in crash.frames)
     tops = {top_module(member) for member in (*members, *(m.member for m in log.marks)) if member}
     for issue in issues:
         if issue.shown_by(log.seen, log.setting) or _silent(issue, log.setting):
-            for name in tops & {pin.name for pin in (*issue.pins, *issue.unless_pins)}:
+            for name in sorted(tops & {pin.name for pin in (*issue.pins, *issue.unless_pins)}):
                 attempt(Shelf.installed, name)
+
+    crashes = _worth_a_look(log.crashes)
+    general: dict[object, Finding] = {}
+    for crash in crashes[:_MOST_CRASHES]:
+        if found := attempt(_from_contents, crash):
+            found = replace(found, confidence="likely") if crash.handled else found
+            general.setdefault(found.requirements or found.cause, found)
+    if len(crashes) > _MOST_CRASHES:
+        shelf.notes.append(f"{_MOST_CRASHES} of {len(crashes)} errors were compared with wheels.")
+    if crashes and not general:
+        for name in sorted(tops & set(shelf.lore.versions)):
+            attempt(Shelf.installed, name)
     dated = {name: found.versions for name, found in shelf.dated.items()}
     setting = replace(log.setting, versions={**log.setting.versions, **dated})
 
-    merged = list(findings.values())
+    findings = list(general.values())
     for issue in issues:
-        lines = issue.shown_by(log.seen, setting)
-        if lines or (_silent(issue, setting) and issue.present_in(setting)):
-            _add(merged, _from_issue(issue, lines, shelf), log.crashes)
+        if lines := issue.shown_by(log.seen, setting):
+            _add(findings, _from_issue(issue, lines, shelf), log.crashes)
+        elif _silent(issue, setting) and issue.present_in(setting) and not crashes:
+            findings.append(_from_issue(issue, (), shelf))  # It would explain no crash.
         elif issue.present_in(setting):
             shelf.notes.append(f"Not seen here, but it applies to these pins: {issue.citation}")
-    return Diagnosis(tuple(merged), setting, tuple(shelf.notes), next(iter(troubles), None))
+    ahead = (issue for issue in issues if _on_the_way(issue, setting, findings))
+    shelf.notes += [f"Mind which release the fix brings. {issue.citation}" for issue in ahead]
+    return Diagnosis(tuple(findings), setting, tuple(shelf.notes), next(iter(troubles), None))
 
 
 def _worth_a_look(crashes: Sequence[Crash]) -> list[Crash]:
@@ -82,15 +89,26 @@ def _worth_a_look(crashes: Sequence[Crash]) -> list[Crash]:
     return sorted(fullest.values(), key=lambda crash: not (need_of(crash) or is_native(crash)))
 
 
-def _from_contents(shelf: Shelf, crash: Crash, binaries: Binaries) -> Finding | None:
-    need = need_of(crash)
-    found = explain_need(shelf, crash, need) if need else explain_native(shelf, crash, binaries)
-    return found or explain_conflict(shelf, crash)
+def _from_contents(shelf: Shelf, crash: Crash) -> Finding | None:
+    if (need := need_of(crash)) and (found := explain_need(shelf, crash, need)):
+        return found
+    others = (explain_native, explain_build, explain_conflict, explain_syntax, explain_refusal)
+    return next(filter(None, (explain(shelf, crash) for explain in others)), None)
 
 
 def _silent(issue: KnownIssue, setting: Setting) -> bool:
     """It leaves no line in any log, and the variables that it needs are set."""
     return not issue.patterns and set(issue.env) <= set(setting.env)
+
+
+def _on_the_way(issue: KnownIssue, setting: Setting, findings: Sequence[Finding]) -> bool:
+    """A silent issue, in releases that a fix allows."""
+    asked = [Requirement(text) for finding in findings for text in finding.requirements]
+    if not _silent(issue, setting) or issue.present_in(setting):
+        return False
+    starts = [(pin.name, s.version) for pin in issue.pins for s in pin.specifier]
+    allowed = any(r.name == name and start in r.specifier for r in asked for name, start in starts)
+    return allowed and issue.conditions(replace(setting, versions={})) is not False
 
 
 def _from_issue(issue: KnownIssue, lines: tuple[str, ...], shelf: Shelf) -> Finding:
@@ -116,9 +134,9 @@ def _add(findings: list[Finding], known: Finding, crashes: Sequence[Crash]) -> N
     }
     for position, general in enumerate(findings):
         if not general.source and errors & set(general.lines):
-            agree = bool(known.requirements) and set(general.packages) == set(known.packages)
-            findings[position] = replace(known, lines=general.lines)
-            if agree and general.confidence == "confirmed":
-                findings[position] = replace(general, owner=known.owner, source=known.source)
+            moved = [{Requirement(r).name for r in f.requirements} for f in (general, known)]
+            agree = bool(moved[1]) and moved[0] == moved[1]
+            confidence = general.confidence if agree else "likely"
+            findings[position] = replace(known, lines=general.lines, confidence=confidence)
             return
     findings.append(known)

@@ -7,11 +7,14 @@ the input shows that one of the first is installed.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import islice
 
 from packaging.specifiers import SpecifierSet
 
 from knowngood.diagnosis import absent
 from knowngood.diagnosis.caller import Caller
+from knowngood.diagnosis.confirm import code_for, hunt
+from knowngood.diagnosis.native import loading
 from knowngood.diagnosis.needs import Need, asker
 from knowngood.diagnosis.shelf import Installed, Shelf, stretches
 from knowngood.diagnosis.survey import spread
@@ -27,17 +30,19 @@ _MOST_SUSPECTS = 6
 _MOST_OTHER_IMPORTS = 30
 _LONG_AGO = timedelta(days=6 * 365)
 """An application's error that only an older release would have spared is taken for a slip."""
+_ANCIENT = timedelta(days=5 * 365)
+"""A release this much older than the code that failed is not taken to be the one installed."""
 _VERBS = {"module": "imports", "name": "imports", "global": "uses", "attribute": "uses"}
 
 
 def explain_need(shelf: Shelf, crash: Crash, need: Need) -> Finding | None:
     caller = Caller.at(shelf, asker(crash, need))
     found = absent.from_python(caller, need)
-    for _, suspect in zip(
-        range(_MOST_SUSPECTS), suspects(shelf, crash, need, caller), strict=False
-    ):
+    for suspect in islice(suspects(shelf, crash, need, caller), _MOST_SUSPECTS):
         if found := _Case.read(shelf, need, caller, suspect).finding():
             break
+    if found is None and need.kind == "global":
+        found = absent.outgrown(caller, need, "that module")
     lines = (*(caller.frame.shown if caller.frame else ()), crash.error)
     return replace(found, lines=lines) if found else None
 
@@ -70,7 +75,7 @@ class _Case:
     @property
     def has(self) -> list[bool]:
         firm = [answer in (Answer.YES, Answer.GUARDED) for answer in self.answers]
-        if any(firm) or not self.caller.package:
+        if any(firm) or (not self.caller.package and self.answers[-1:] != [Answer.NO]):
             return firm
         return [answer is Answer.HINTED for answer in self.answers]
 
@@ -83,7 +88,12 @@ class _Case:
         if installed.stated:  # A build that was never released lies between two that were.
             below = sum(release.version < installed.stated[-1] for release in self.releases)
             return [n for n in lacking if n in (below - 1, below)]
-        return [n for n in lacking if self.answers[n] is not Answer.UNKNOWN]
+        lacking = [n for n in lacking if self.answers[n] is not Answer.UNKNOWN]
+        now = self.caller.day or self.releases[-1].uploaded
+        days = {n: self.releases[n].uploaded for n in lacking}
+        recent = [n for n, day in days.items() if not (now and day and now - day > _ANCIENT)]
+        plain = [n for n in recent or lacking if self.answers[n] is Answer.NO]
+        return plain or recent or lacking
 
     def finding(self) -> Finding | None:
         has, at, need = self.has, self._lacking(), self.need
@@ -111,23 +121,25 @@ class _Case:
         releases, declared = self.releases, self.caller.declares(self.suspect.name)
         fits = _narrowed(has, [all(_allows(s, r) for s in declared) for r in releases])
         fits = _narrowed(fits, self._has_the_rest(fits))
+        fits = _narrowed(fits, loading(self.shelf, releases, fits))
         day = of_its_day((r for r, fit in zip(releases, fits, strict=True) if fit), self.caller)
         hint = releases.index(day) if day else None
         window = choose(self.shelf, releases, fits, at, hint)
-        if (
-            window is None
-            or declared
-            or not self.caller.day
-            or self.suspect.name == self.caller.name
-        ):
+        own, wheel = self.suspect.name == self.caller.name, self.caller.wheel
+        if window is None or declared or own or not self.caller.day or wheel is None:
             return window
-        # Nothing says which releases the caller was made for, so those of its own day are safest.
-        assert window.nearest.wheel
-        compiled = not window.nearest.wheel.filename.endswith("-any.whl")
-        if compiled and (day or window.upgrade):
+        # Nothing says which releases the caller was made for. Where both are compiled, the
+        # releases of its own day are the safest.
+        if wheel.compiled and self.shelf.wheel(window.nearest).compiled and (day or window.upgrade):
             newest = (day or window.nearest).version
             fits = [fit and r.version <= newest for r, fit in zip(releases, fits, strict=True)]
-        return choose(self.shelf, releases, fits, at, hint)
+            held = choose(self.shelf, releases, fits, at, hint)
+            if held and held != window:
+                why = (
+                    f" Later ones came out after this {self.caller.name}, and may not load with it."
+                )
+                return replace(held, held_back=why)
+        return window
 
     def _has_the_rest(self, fits: list[bool]) -> list[bool]:
         """Whether each release also has all else that the failing file always imports from it."""
@@ -161,19 +173,25 @@ class _Case:
         good = self.releases.index(window.nearest)
         bad = min(at, key=lambda n: (n < good) != window.upgrade or abs(n - good) / len(has))
         private = ", which is private" if need.private and caller.name != name else ""
-        cause = f"{caller} {_VERBS.get(need.kind, 'calls')} {need.shown}{private}. "
-        cause += f"That is in {name} {stretches(self.releases, has)}, but not in "
+        verb = "makes a" if need.kind == "abstract" else _VERBS.get(need.kind, "calls")
+        cause = f"{caller} {verb} {need.shown}{private}. "
+        cause += f"That {'is in' if need.kind in _VERBS else 'fits'} {name} "
+        cause += f"{stretches(self.releases, has)}, but not{' in' * (need.kind in _VERBS)} "
         if known.versions:
             cause += f"the installed {known}."
         else:
             cause += f"{stretches(self.releases, [n in at for n in range(len(has))])}."
-        fix = window.advice
-        declared = caller.declares(name)
-        broken = declared and not any(_allows(s, r) for s in declared for r in lacking)
+        fix, declared = window.advice, caller.declares(name)
+        broken = not caller.allows(name, [release.version for release in lacking])
         if broken:
-            cause += f" {caller.name} requires {name}{declared[-1]}, and the install overrode that."
-        elif not window.upgrade and caller.name != name and (later := caller.mended_in(need)):
-            fix += f" Or upgrade {caller.name}: {later.version} no longer does that."
+            last = f"{caller.name} {caller.releases[-1].version}"
+            cause += f" {last} requires {name}{declared[-1]}, and the install overrode that."
+        elif caller.name != name and (other := caller.without(need, later=not window.upgrade)):
+            if window.upgrade:
+                fix += f" Or go back to {other.name} {other.version}, which doesn't do that."
+            else:
+                fix += f" Or upgrade {other.name}: {other.version} no longer does that."
+        code = code_for(need, next(iter(self.suspect.places), ""))
         return Finding(
             packages=tuple(dict.fromkeys(filter(None, (name, caller.name)))),
             owner=None if broken else self._owner(has, at),
@@ -181,7 +199,9 @@ class _Case:
             cause=cause,
             fix=fix,
             requirements=(window.requirement,),
-            confirm=_confirm(need, self.suspect, window.nearest, self.releases[bad], self.shelf),
+            confirm=hunt(
+                self.shelf, name, window.nearest.version, self.releases[bad].version, code
+            ),
         )
 
     def _certain(self, at: list[int], good: int, bad: int) -> bool:
@@ -205,8 +225,8 @@ class _Case:
         name, caller = self.suspect.name, self.caller.name
         if self.installed.releases and any(has[: at[0]]) and any(has[at[-1] :]):
             return self.shelf.owner(name)
-        if caller is None:
-            return None
+        if caller is None:  # An installed package whose distribution we can't name, or the user.
+            return str(self.caller) if self.caller.member else None
         plugin = self.shelf.declared(self.releases[at[-1]], caller) is not None
         return self.shelf.owner(name if plugin and name not in self.caller.requires else caller)
 
@@ -218,29 +238,3 @@ def _allows(specifier: SpecifierSet, release: Release) -> bool:
 def _narrowed(fits: list[bool], demand: list[bool]) -> list[bool]:
     both = [a and b for a, b in zip(fits, demand, strict=True)]
     return both if any(both) else fits
-
-
-def _confirm(need: Need, suspect: Suspect, good: Release, bad: Release, shelf: Shelf) -> str:
-    ends = f"--good {good.name}=={good.version} --bad {bad.name}=={bad.version}"
-    start = f"knowngood bisect --python {shelf.index.target.minor_python} {ends}"
-    if need.module:
-        code = (
-            f"import {need.name}"
-            if need.kind == "module"
-            else f"from {need.holder} import {need.name}"
-        )
-        return f"{start} -- python -c '{code}'"
-    module, _, name = suspect.places[0].rpartition(".")
-    callee = f"{name}.{need.function}" if need.holder else name
-    checks = {
-        "keyword": f"signature({callee}).bind_partial({need.name}=0)",
-        "positional": f"signature({callee}).bind_partial(*range({need.name}))",
-        "required": f'p = signature({callee}).parameters.get("{need.name}"); '
-        "assert not p or p.default is not p.empty",
-    }
-    if need.mangled:
-        return f"{start} -- python -c 'from {module} import {name}; {name}.{need.name}'"
-    if need.kind == "attribute":
-        return f"{start} -r requirements.txt -- YOUR_COMMAND"
-    code = f"from inspect import signature; from {module} import {name}; {checks[need.kind]}"
-    return f"{start} -- python -c '{code}'"

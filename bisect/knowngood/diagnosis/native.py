@@ -1,10 +1,10 @@
 """Compiled modules that don't load: a symbol or a shared library is missing."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from knowngood.diagnosis.caller import Caller
 from knowngood.diagnosis.outline import module_of
@@ -13,7 +13,7 @@ from knowngood.diagnosis.survey import spread
 from knowngood.diagnosis.wheel import Wheel
 from knowngood.diagnosis.windows import Window, choose
 from knowngood.model.log import Crash, member_of, top_module
-from knowngood.model.pins import File, Pins, Release
+from knowngood.model.pins import Release
 from knowngood.model.result import Finding
 
 _SYMBOL = re.compile(r"([^\s'\"(]+\.so[.\d]*): undefined symbol: (\w+)")
@@ -23,36 +23,24 @@ _TOO_OLD = re.compile(
 )
 _IMPORT = re.compile(r"(?:from (\.*)([\w.]*) )?import \(?([\w.]*)")
 _AFRESH = "--no-build-isolation --no-cache-dir --force-reinstall --no-deps"
+_MOST_MODULES = 6
 _RECENT = 12
 """How many of a provider's releases are searched for a symbol. Each may cost megabytes."""
-
-
-class Binaries(Protocol):
-    def wants(self, file: File, member: str, name: str) -> bool:
-        """Whether a compiled module links to this symbol or library."""
-
-    def defines(self, file: File, symbol: str) -> bool:
-        """Whether a library of the wheel has the symbol."""
-
-    def refuses(self, pins: Pins, member: str) -> bool:
-        """Whether the compiled module is sure not to load among these pins."""
-
-    def demangle(self, symbol: str) -> str: ...
 
 
 def is_native(crash: Crash) -> bool:
     return any(form.search(crash.message) for form in (_SYMBOL, _LIBRARY, _TOO_OLD))
 
 
-def explain_native(shelf: Shelf, crash: Crash, binaries: Binaries) -> Finding | None:
+def explain_native(shelf: Shelf, crash: Crash) -> Finding | None:
     if not is_native(crash):
         return None
     frame = next((frame for frame in reversed(crash.frames) if not frame.standard), None)
     caller = Caller.at(shelf, frame)
     if found := _SYMBOL.search(crash.message):
-        finding = _symbol(shelf, binaries, found[1], found[2])
+        finding = _symbol(shelf, caller, found[1], found[2])
     elif found := _LIBRARY.search(crash.message):
-        finding = _library(shelf, binaries, caller, found[1])
+        finding = _library(shelf, caller, found[1])
     elif found := _TOO_OLD.search(crash.message):
         finding = _host(
             f"{member_of(found[2]) or found[2]} needs {found[1]}, and the system's is older.",
@@ -67,7 +55,6 @@ class _Binary:
     """A compiled module across its package's releases."""
 
     shelf: Shelf
-    binaries: Binaries
     name: str
     module: str
     releases: Sequence[Release]
@@ -75,16 +62,14 @@ class _Binary:
     """Whether each wants the missing thing. None where it has no such module."""
 
     @classmethod
-    def read(
-        cls, shelf: Shelf, binaries: Binaries, name: str, module: str, missing: str
-    ) -> "_Binary":
+    def read(cls, shelf: Shelf, name: str, module: str, missing: str) -> "_Binary":
         def wants(wheel: Wheel) -> bool | None:
             member = _compiled(wheel, module)
-            return binaries.wants(wheel.file, member, missing) if member else None
+            return shelf.binaries.wants(wheel.file, member, missing) if member else None
 
         releases, installed = shelf.releases(name), shelf.installed(name).releases
         first = {*spread(len(releases), 6), *map(releases.index, installed[:1] + installed[-1:])}
-        return cls(shelf, binaries, name, module, releases, shelf.survey(releases, wants, first))
+        return cls(shelf, name, module, releases, shelf.survey(releases, wants, first))
 
     @property
     def at(self) -> list[int]:
@@ -109,80 +94,108 @@ class _Binary:
             if host is None or member is None:
                 return member is not None
             pins = {self.name: wheel.file.version, host.name: host.version}
-            return not self.binaries.refuses(pins, member)
+            return not self.shelf.binaries.refuses(pins, member)
 
         near = [n for n, r in enumerate(others) if self._next_to_installed(r)]
         answers = self.shelf.survey(others, loads, {*spread(len(others), 5), *near})
         good = {r.version for r, yes in zip(others, answers, strict=True) if yes}
         fits = [release.version in good for release in self.releases]
-        return choose(self.shelf, self.releases, fits, self.at, None), stretches(
-            self.releases, fits
-        )
+        window = choose(self.shelf, self.releases, fits, self.at, None)
+        return window, stretches(self.releases, fits)
 
     def _next_to_installed(self, release: Release) -> bool:
         position = self.releases.index(release)
         return any(self.wanting[max(0, position - 1) : position + 2])
 
 
+def loading(shelf: Shelf, releases: Sequence[Release], fits: Sequence[bool]) -> list[bool]:
+    """Of those that fit, the releases whose compiled modules link against the installed host.
+    It matters where a package declares the host loosely, so that no resolver would know."""
+    chosen = [release for release, fit in zip(releases, fits, strict=True) if fit]
+    if not chosen or not any(shelf.wheel(release).compiled for release in chosen[-1:]):
+        return list(fits)
+    name, hosts = chosen[0].name, set(shelf.lore.libraries.values())
+    asked = (shelf.declared(chosen[-1], host) for host in hosts)
+    loose = any(s is not None and not str(s).startswith("==") for s in asked)
+    host = shelf.host(name)[0] if loose else None
+    if host is None:
+        return list(fits)
+    libraries = [f"{start}.so" for start in shelf.lore.libraries if start.startswith("lib")]
+
+    def loads(wheel: Wheel) -> bool:
+        pins = {name: wheel.file.version, host.name: host.version}
+        return not any(
+            any(shelf.binaries.wants(wheel.file, member, library) for library in libraries)
+            and shelf.binaries.refuses(pins, member)
+            for member in wheel.extensions()[:_MOST_MODULES]
+        )
+
+    day = [r for r in chosen if r.uploaded and host.uploaded and r.uploaded > host.uploaded]
+    first = spread(len(chosen), 6) | {chosen.index(release) for release in day[:12:3]}
+    answers = shelf.survey(chosen, loads, first)
+    good = {release.version for release, yes in zip(chosen, answers, strict=True) if yes}
+    return [release.version in good for release in releases]
+
+
 def _compiled(wheel: Wheel, module: str) -> str | None:
     return next((member for member in wheel.files_of(module) if member.endswith(".so")), None)
 
 
-def _symbol(shelf: Shelf, binaries: Binaries, path: str, symbol: str) -> Finding | None:
-    member = member_of(path) or path.rpartition("/")[2]
-    module, shown = module_of(member), binaries.demangle(symbol)
-    name = shelf.holder(module) if member_of(path) else None
+def _symbol(shelf: Shelf, caller: Caller, path: str, symbol: str) -> Finding | None:
+    installed = member_of(posixpath.normpath(path))
+    member = installed or path.rpartition("/")[2]
+    module, shown = module_of(member), shelf.binaries.demangle(symbol)
     provider = _provider(shelf, symbol)
-    binary = (
-        _Binary.read(shelf, binaries, name, module, symbol) if name and name != provider else None
-    )
+    if pinned := _pinned(caller, provider, symbol, f"{member} needs {shown}"):
+        return pinned
+    name = shelf.holder(module) if installed else None
+    binary = _Binary.read(shelf, name, module, symbol) if name and name != provider else None
     if binary and binary.at and not provider:
         provider = _dependency(shelf, binary.releases[binary.at[-1]], symbol)
     if provider is None or provider == name:
         return None
     name = name or next(iter(shelf.lore.modules.get(top_module(member), ())), None)
-    host, held = shelf.held(provider)
-    rebuild = f"pip install {_AFRESH} --no-binary {name} {name}"
+    rebuild = f": pip install {_AFRESH} --no-binary {name} {name}" if name else "."
     finding = Finding(
         packages=tuple(filter(None, (name, provider))),
         owner=None,
         confidence="likely",
         cause=f"{module} was compiled against another {provider}: it needs {shown}.",
-        fix=f"Build it against the installed {provider}{f': {rebuild}' if name else '.'}",
+        fix=f"Build it against the installed {provider}{rebuild}",
         confirm=f"python -c 'import {provider.replace('-', '_')}, {module}'"
         if provider in shelf.lore.libraries.values()
         else "python -m pip check",
     )
     if binary is None or not binary.at:
         return finding
-    assert not host or host.wheel
-    if host and host.wheel and binaries.defines(host.wheel, symbol):
-        host, held = None, ""  # What was declared is not what is installed, or it is another build.
-    lacks = f", which {provider} {host.version}{held} doesn't have" if host else ""
-    finding = replace(
-        finding,
-        cause=f"{binary.installed} was compiled against another {provider}: "
-        f"{module} needs {shown}{lacks}.",
-    )
-    own = {
-        str(shelf.declared(binary.releases[n], provider) or "")
-        for n in (binary.at[0], binary.at[-1])
-    }
-    if len(own) == 1 and (pin := own.pop()).startswith("=="):
+    host, held = shelf.held(provider)
+    defined = shelf.binaries.defines(host.wheel, symbol) if host and host.wheel else None
+    if defined:
+        host = None  # What was declared is not what is installed, or it is another build.
+    cause = f"{binary.installed} was compiled against another {provider}: {module} needs {shown}"
+    if host and defined is False:
+        cause += f", which {provider} {host.version}{held} doesn't have"
+    finding = replace(finding, cause=f"{cause}.")
+    ends = (binary.releases[binary.at[0]], binary.releases[binary.at[-1]])
+    own = {str(shelf.declared(release, provider) or "") for release in ends}
+    if all(pin.startswith("==") for pin in own):
+        if len(own) > 1:
+            fix = f"Install the {provider} that {name} pins, which `python -m pip check` names."
+            return _move_provider(binary, provider, symbol, replace(finding, fix=fix))
+        requirement = provider + own.pop()
         return replace(
             finding,
-            confidence="confirmed" if host else "likely",
-            cause=f"{finding.cause} It requires {provider}{pin}.",
-            fix=f"pip install {provider}{pin}",
-            requirements=(f"{provider}{pin}",),
+            confidence="confirmed" if defined is False else "likely",
+            cause=f"{finding.cause} It requires {requirement}.",
+            fix=f"pip install {requirement}",
+            requirements=(requirement,),
         )
-    declares = any(shelf.declared(binary.releases[n], provider) for n in binary.at[-1:])
-    finding = replace(finding, owner=None if declares else shelf.owner(binary.name))
+    finding = replace(finding, owner=None if any(own) else shelf.owner(binary.name))
     window, fitting = binary.beside(host) if host else (None, "")
     if window:
         return replace(
             finding,
-            confidence="confirmed",
+            confidence="confirmed" if defined is False else "likely",
             cause=f"{finding.cause} The wheels of {binary.name} {fitting} link against it.",
             fix=window.advice,
             requirements=(window.requirement,),
@@ -190,21 +203,44 @@ def _symbol(shelf: Shelf, binaries: Binaries, path: str, symbol: str) -> Finding
     return _move_provider(binary, provider, symbol, finding)
 
 
+def _pinned(caller: Caller, provider: str | None, symbol: str, what: str) -> Finding | None:
+    """A symbol of a dependency that the importing package pins. No binary need be read."""
+    if provider or not caller.releases:
+        return None
+    name = _dependency(caller.shelf, caller.releases[-1], symbol)
+    pins = {str(specifier) for specifier in caller.declares(name)} if name else set()
+    if not (name and caller.name) or len(pins) != 1 or not (pin := pins.pop()).startswith("=="):
+        return None
+    stated = caller.shelf.log.setting.versions.get(name, ())
+    right = stated and caller.allows(name, stated)
+    other = "take the other copy's folder off LD_LIBRARY_PATH and LD_PRELOAD"
+    return Finding(
+        packages=() if right else (name, caller.name),
+        owner=None,
+        confidence="likely",
+        cause=f"{what}. {caller} requires {name}{pin}, and another copy of it was loaded.",
+        fix=f"No pin is at fault: {other}."
+        if right
+        else f"pip install {name}{pin}. If that is installed already, {other}.",
+        requirements=() if right else (f"{name}{pin}",),
+        confirm=f"python -m pip show {name}",
+    )
+
+
 def _move_provider(binary: _Binary, provider: str, symbol: str, finding: Finding) -> Finding:
-    shelf, binaries = binary.shelf, binary.binaries
+    shelf = binary.shelf
     releases = shelf.releases(provider)[-_RECENT:]
     has = shelf.survey(
-        releases, lambda w: binaries.defines(w.file, symbol), spread(len(releases), 5)
+        releases, lambda w: bool(shelf.binaries.defines(w.file, symbol)), spread(len(releases), 5)
     )
     window = choose(shelf, releases, has, [n for n, yes in enumerate(has) if not yes], None)
     if window is None:
         return finding
-    pairs = "" if len(binary.at) == 1 else " With the package list, this names the exact pair."
     return replace(
         finding,
         cause=f"{finding.cause} Of the recent releases, "
         f"{provider} {stretches(releases, has)} has it.",
-        fix=f"pip install {shlex.quote(window.requirement)}. Or: {finding.fix}{pairs}",
+        fix=f"pip install {shlex.quote(window.requirement)}. Or: {finding.fix}",
         requirements=(window.requirement,),
     )
 
@@ -223,15 +259,14 @@ def _dependency(shelf: Shelf, release: Release, symbol: str) -> str | None:
     )
 
 
-def _library(shelf: Shelf, binaries: Binaries, caller: Caller, library: str) -> Finding | None:
+def _library(shelf: Shelf, caller: Caller, library: str) -> Finding | None:
     confirm = f"ldconfig -p | grep {library.partition('.so')[0]}"
     for module in _imported(caller):
         name = shelf.holder(module, caller.requires)
         if name is None or not _has_binary(shelf, name, module):
             continue
-        binary = _Binary.read(shelf, binaries, name, module, library)
-        hosts = (shelf.held(p) for p in set(shelf.lore.libraries.values()) - {name})
-        host, held = next((pair for pair in hosts if pair[0]), (None, ""))
+        binary = _Binary.read(shelf, name, module, library)
+        host, held = shelf.host(name)
         window, fitting = binary.beside(host) if binary.at else (None, "")
         if window and library[-1].isdigit() and not library.startswith("libcuda.so"):
             beside = f", and link against {host.name} {host.version}{held}" if host else ""

@@ -6,15 +6,22 @@ from typing import Literal
 
 from knowngood.model.log import Crash, Frame
 
-Kind = Literal["module", "name", "global", "attribute", "keyword", "required", "positional"]
-"""A `name` is imported from a module; a `global` is read off one. The last three are calls."""
+Kind = Literal[
+    "module", "name", "global", "attribute", "abstract", "keyword", "required", "positional"
+]
+"""A `name` is imported from a module; a `global` is read off one. An `abstract` method is one that
+a subclass doesn't write. The last three are calls."""
 
 _CALLEE = r"(?:[\w<>]+\.)*?(?:(?P<holder>\w+)\.)?(?P<function>\w+)\(\)"
 _FORMS: tuple[tuple[Kind, str], ...] = (
     ("module", r"No module named '(?P<name>[\w.]+)'"),
     ("name", r"cannot import name '(?P<name>\w+)' from '(?P<holder>[\w.]+)'(?: \((?P<path>.*))?"),
     ("global", r"^[Mm]odule [`']?(?P<holder>[\w.]+)[`']? has no attribute [`']?(?P<name>\w+)"),
-    ("global", r"^`(?P<holder>\w+)\.(?P<name>\w+)` (?:was|has been) removed"),
+    (
+        "attribute",
+        r"^'(?:[\w.]+\.)?(?P<holder>\w+)' object is not (?P<name>iterable|subscriptable)",
+    ),
+    ("abstract", r"abstract class (?P<holder>\w+) with.* abstract methods? '?(?P<name>\w+)"),
     (
         "attribute",
         r"""^(?:type object )?['"]?(?:[\w.]+\.)?(?P<holder>\w+)['"]? (?:object )?has no """
@@ -28,6 +35,7 @@ _BUILT_IN = re.compile(
     r"NoneType|str|bytes|int|float|bool|list|tuple|dict|set|frozenset|function|method|module|type"
     r"|object|generator|coroutine|builtin_function_or_method|Namespace|SimpleNamespace|\w*Mock"
 )
+_PROTOCOLS = {"iterable": "__iter__", "subscriptable": "__getitem__"}
 _MANGLED = re.compile(r"_([A-Za-z]\w*?)(__\w+)(?<!__)")
 _MACHINERY = re.compile(r"__getattr(?:ibute)?__|__setattr__|import_module|find_spec|exec_module")
 _FORWARDS = re.compile(r"\*args, \*\*kw")
@@ -73,6 +81,8 @@ class Need:
         match self.kind:
             case "module":
                 return f"the module {self.name}"
+            case "abstract":
+                return f"{self.holder} without the method {self.name}"
             case "keyword":
                 return f"{callee} with the argument {self.name}"
             case "required":
@@ -89,10 +99,36 @@ def need_of(crash: Crash) -> Need | None:
             parts = {key: value or "" for key, value in found.groupdict().items()}
             if kind == "attribute" and (mangled := _MANGLED.fullmatch(parts["name"])):
                 parts["holder"] = mangled[1]
+            if kind == "attribute" and " is not " in found[0]:
+                parts["name"] = _PROTOCOLS[parts["name"]]
             need = Need(kind, **parts)
             if not need.module and _BUILT_IN.fullmatch(need.holder):
                 return None
             return _with_class(need, crash)
+    return _in_own_words(crash)
+
+
+def _in_own_words(crash: Crash) -> Need | None:
+    """A module's `__getattr__` may refuse a name in any words. The line that asked shows which."""
+    if not re.search(r"(?:Import|Attribute)Error$", crash.kind):
+        return None
+    words = set(re.findall(r"\w+", crash.message))
+    for depth, frame in enumerate(crash.frames[::-1][:3]):
+        if depth and (found := re.fullmatch(r"from (\w[\w.]*) import (.+)", frame.source)):
+            names = (name for name in re.findall(r"\w+", found[2]) if name in words - {"as"})
+            return next((Need("name", name, found[1]) for name in names), None)
+        if frame.function == "<module>" and not depth:
+            break
+        below = crash.frames[-depth] if depth else None
+        if below and below.function == "__getattr__" and below.source.startswith("raise"):
+            module = (below.member or "").removesuffix("/__init__.py")
+            names = (name for name in re.findall(r"\.(\w+)", frame.source) if name in words)
+            if module and not module.endswith(".py"):
+                return next(
+                    (Need("global", name, module.replace("/", ".")) for name in names), None
+                )
+        if frame.function == "<module>":
+            break
     return None
 
 

@@ -30,6 +30,7 @@ class Class(TypedDict):
     attributes: list[str]
     """Private names are mangled."""
     methods: dict[str, Signature]
+    abstract: list[str]
     fields: dict[str, bool]
     """Each annotated name, with whether it lacks a default."""
 
@@ -77,7 +78,7 @@ class _Reader:
         self._package = member.split("/")[:-1]
         self._stub = member.endswith(".pyi")
         signs = ("\ndef __getattr__", " def __getattr__(name", "\n__getattr__", "globals()")
-        dynamic = any(sign in source for sign in (*signs, "sys.modules[__name__]"))
+        dynamic = any(sign in f"\n{source}" for sign in (*signs, "sys.modules[__name__]"))
         self._sure: set[str] = set()
         self._found = Outline(
             module=self._module, names={}, guarded=[], stars=[], exports=None, dynamic=dynamic,
@@ -90,6 +91,8 @@ class _Reader:
         for node in _statements(tree.body):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 found["imports"] += [f"{m}.{name}".strip(".") for m, name in self._imported(node)]
+            elif isinstance(node, ast.Global):
+                found["names"] = dict.fromkeys(node.names, "") | found["names"]
         found["guarded"] = sorted(set(found["names"]) - self._sure)
         return found
 
@@ -181,6 +184,12 @@ class _Reader:
                 owner + n if n.startswith("__") and not n.endswith("__") else n for n in names
             ),
             methods=methods,
+            abstract=[
+                item.name
+                for item in node.body
+                if isinstance(item, _Function)
+                and any("abstract" in _dotted(mark) for mark in item.decorator_list)
+            ],
             fields=fields,
         )
 

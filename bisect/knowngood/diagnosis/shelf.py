@@ -1,6 +1,8 @@
 """The packages behind one log: which holds a module, and which releases may be installed."""
 
+import difflib
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,12 +12,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from knowngood.diagnosis.binaries import Binaries
 from knowngood.diagnosis.dating import Place, side
 from knowngood.diagnosis.outline import is_standard, module_of
 from knowngood.diagnosis.survey import runs, spread, survey
 from knowngood.diagnosis.wheel import Wheel
 from knowngood.index.client import Index
-from knowngood.model.errors import UnknownPackage
+from knowngood.model.errors import Trouble, UnknownPackage
 from knowngood.model.log import Frame, Log, Lore, top_module
 from knowngood.model.pins import Metadata, Release
 from knowngood.model.progress import Progress
@@ -24,8 +27,14 @@ A = TypeVar("A")
 
 _READ_ALL = 100
 """Up to this many releases, every one is compared with the log."""
+_CPU_SECONDS = 25
+"""Not wall time, so that a busy machine gives the same answer as an idle one."""
 _MOST_PLACES = 12
 _NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
+
+
+class OutOfTime(Trouble):
+    """What was read so far is kept."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +64,13 @@ class Shelf:
         index: Index,
         log: Log,
         lore: Lore,
+        binaries: Binaries,
         project: Callable[[Metadata], str | None],
         progress: Progress,
     ) -> None:
-        self.index, self.log, self.lore = index, log, lore
+        self.index, self.log, self.lore, self.binaries = index, log, lore, binaries
         self._project, self._progress = project, progress
+        self._deadline = time.process_time() + _CPU_SECONDS
         self._wheels: dict[str, Wheel] = {}
         self._installed: dict[str, Installed] = {}
         self._holders: dict[tuple[str, ...], str | None] = {}
@@ -87,6 +98,8 @@ class Shelf:
             self._progress.step(f"Reading the wheels of {releases[0].name}")
 
         def at(positions: list[int]) -> list[A]:
+            if time.process_time() > self._deadline:
+                raise OutOfTime("Reading wheels took too long.", "Run this again to go on.")
             return self.index.each(lambda n: ask(self.wheel(releases[n])), positions)
 
         return survey(len(releases), at, first)
@@ -136,11 +149,13 @@ class Shelf:
         return best
 
     def _respelled(self, top: str) -> str | None:
-        """The two usual ways for a distribution's name to differ, for a module seen installed."""
+        """For a module seen installed: the two usual ways for a distribution's name to differ,
+        and the listed packages with the likest names."""
         frames = (frame for crash in self.log.crashes for frame in crash.frames)
-        if _NAME.fullmatch(top) and any(top_module(f.member or "") == top for f in frames):
-            return self._best([canonicalize_name(f"{p}{top}") for p in ("python-", "py")], top)
-        return None
+        if not _NAME.fullmatch(top) or all(top_module(f.member or "") != top for f in frames):
+            return None
+        listed = difflib.get_close_matches(top.lower(), self.log.setting.versions, 5, 0.4)
+        return self._best([*listed, *(canonicalize_name(p + top) for p in ("python-", "py"))], top)
 
     def installed(self, name: str) -> Installed:
         if name not in self._installed:
@@ -155,9 +170,8 @@ class Shelf:
             return own.releases[0] if len(own.releases) == 1 else None, ""
         frames = (frame for crash in self.log.crashes for frame in reversed(crash.frames))
         stated = (other for other in self.lore.versions if other in self.log.setting.versions)
-        for other in list(dict.fromkeys((*stated, *filter(None, map(self.package_of, frames)))))[
-            :4
-        ]:
+        others = dict.fromkeys((*stated, *filter(None, map(self.package_of, frames))))
+        for other in list(others)[:4]:
             found = self.installed(other)
             asked = {
                 self.declared(release, name) for release in found.releases[:1] + found.releases[-1:]
@@ -169,6 +183,11 @@ class Shelf:
                 if len(allowed) == 1:
                     return allowed[0], f" (as {found} requires)"
         return None, ""
+
+    def host(self, name: str) -> tuple[Release | None, str]:
+        """As `held`, for the package whose libraries those of `name` may link against."""
+        hosts = map(self.held, sorted(set(self.lore.libraries.values()) - {name}))
+        return next((pair for pair in hosts if pair[0]), (None, ""))
 
     def _date(self, name: str) -> Installed:
         stated = self.log.setting.versions.get(name, ())
@@ -182,6 +201,10 @@ class Shelf:
             return Installed(name, tuple(fitting), kept)
         first = spread(len(releases), _READ_ALL if len(releases) <= _READ_ALL else 40)
         sides = self.survey(releases, lambda wheel: side(wheel, places), first)
+        if 0 not in sides:  # One release may fit between two that miss alike.
+            near = [n for n, s in enumerate(sides) if (s + 1) // 4 == (max(sides) + 1) // 4]
+            closer = {*first, *(near[n] for n in spread(len(near), _READ_ALL))}
+            sides = self.survey(releases, lambda wheel: side(wheel, places), closer)
         found = Installed(name, tuple(r for r, s in zip(releases, sides, strict=True) if s == 0))
         if not found.releases:
             self.notes.append(f"The line numbers of {name} fit none of its released wheels.")
@@ -211,6 +234,7 @@ class Shelf:
         """Without asking the index about every other package in the log."""
         top = top_module(member)
         alike = _squeezed(top) in _squeezed(name) or name in self.lore.modules.get(top, ())
+        alike = alike or self._holders.get((top,)) == name
         return alike and self.holder(module_of(member)) == name
 
     def requirements(self, release: Release) -> list[Requirement]:
@@ -250,6 +274,8 @@ def stretches(releases: Sequence[Release], flags: Sequence[bool]) -> str:
             words.append(str(first))
         elif run.stop == len(releases):
             words.append(f"{first} and later")
+        elif run.start == 0:
+            words.append(f"{last} and earlier")
         else:
             words.append(f"{first} to {last}")
     return ", ".join(words)

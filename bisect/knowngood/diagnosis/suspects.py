@@ -14,6 +14,8 @@ from knowngood.model.pins import Release
 
 _MOST_IMPORTS = 10
 _MOST_SCANNED = 6
+_HOPS = 2
+"""How many other distributions a class's bases are followed into."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,14 @@ class _Finder:
             return  # A file of the user's, which may hide a package of the same name.
         if need.name == top and not caller.member and top not in shelf.lore.modules:
             return  # It may be the user's own, and a stranger's package must not be offered.
+        imports = caller.outline["imports"] if caller.outline else [top]
+        near = [
+            *(path.partition(".")[0] for path in imports),
+            *self._frame_tops(),
+            *caller.requires,
+        ]
+        if need.kind == "global" and top not in (*near, *shelf.lore.modules):
+            return  # A module object may have any name, as those that cffi makes do.
         if name := shelf.holder(need.module, caller.requires):
             shown = installed or name in shelf.log.setting.versions or top in self._frame_tops()
             yield Suspect(name, sure=shown or caller.package is not None)
@@ -100,16 +110,18 @@ class _Finder:
         releases = self._shelf.releases(name)
         likely = [of_its_day(releases, self._caller), *releases[-1:]]
         chosen = [*self._shelf.installed(name).releases[-1:], *filter(None, likely)]
+        chosen += releases[len(releases) * 3 // 4 :][:1]
         own = name == self._caller.name
         return list(dict.fromkeys(map(self._shelf.wheel, chosen[:1] if own else chosen[:2])))
 
-    def _at(self, path: str, *, sure: bool, hops: int = 2) -> Iterator[Suspect]:
+    def _at(self, path: str, *, sure: bool, hops: int = _HOPS) -> Iterator[Suspect]:
         name = self._holder(path.rpartition(".")[0])
         wheels = [wheel for wheel in self._wheels(name) if wheel.follow(path)] if name else []
         if name is None or not wheels:
             return
         # A package agrees with itself, so its own class can only lack what it inherits.
-        if name != self._caller.name:
+        # An abstract method is its base's to ask for, and the base may be the caller's.
+        if hops < _HOPS if self._need.kind == "abstract" else name != self._caller.name:
             top, last = path.partition(".")[0], path.rpartition(".")[2]
             homes = [
                 found[0]["module"] + f".{found[1]}" for w in wheels if (found := w.follow(path))

@@ -12,12 +12,14 @@ from knowngood.model.pins import File
 
 T = TypeVar("T")
 
-_FACTS = "explain-2"
+_FACTS = "explain-4"
 """Part of every key. Change it when an answer below changes its meaning."""
 _MOST_SOURCE_BYTES = 30 << 20
 _MOST_BINARY_BYTES = 4 << 20
 _MOST_HOPS = 12
+_MOST_STARS = 40
 _DEFINITION = re.compile(rb"\n(?:    )?class (\w+)|\n(?:async )?def (\w+)")
+_EXTENSION = re.compile(r"\.(?:cpython-[\w-]+|abi3)\.so$")
 _TESTS = re.compile(r"(?:^|/)(?:tests?|testing|_?vendor(?:ed)?)/")
 
 
@@ -75,6 +77,31 @@ class Wheel:
 
         return self.fact(f"files {module}", look)
 
+    @property
+    def compiled(self) -> bool:
+        return not self.file.filename.endswith("-any.whl")
+
+    def extensions(self) -> list[str]:
+        """Its compiled modules, the nearest to the top first."""
+
+        def look() -> list[str]:
+            members = filter(_EXTENSION.search, self._index.entries(self.file))
+            return sorted(members, key=lambda member: (member.count("/"), member))
+
+        return self.fact("extensions", look)
+
+    def heirs(self, member: str) -> list[str]:
+        """The text of a file, or of those that it may have been moved or split into."""
+
+        def look() -> list[str]:
+            entries = self._index.entries(self.file)
+            folder, name = member.removesuffix(".py") + "/", member.rpartition("/")[2].lstrip("_")
+            names = (f"/{name}", f"/_{name}") if name != "init__.py" else ()
+            moved = (m for m in entries if m.startswith(folder) or m.endswith(names))
+            return [member] if member in entries else [m for m in moved if m.endswith(".py")][:8]
+
+        return [self.text(heir) or "" for heir in self.fact(f"heirs {member}", look)]
+
     def depth(self, module: str) -> int:
         """How many leading parts of a module's name are here."""
         parts = module.split(".")
@@ -121,6 +148,9 @@ class Wheel:
         family = list(self._family(holder["classes"][name]))
         if need.kind == "attribute":
             return _either(any(need.name in member["attributes"] for member in family))
+        if need.kind == "abstract":
+            first = next((member for member in family if need.name in member["attributes"]), None)
+            return _either(first is None or need.name not in first["abstract"])
         signature = _method(family, need.function)
         return _accepts(signature, need) if signature else Answer.UNKNOWN
 
@@ -145,17 +175,34 @@ class Wheel:
             if stub or binary is None:
                 return _either(in_stub)
             return self._spells(binary, name)
+        if not in_stub and not self._may_bind(source, name):
+            return Answer.NO
         if (found := self.outline(source)) is None:
             return Answer.UNKNOWN
         if name in found["names"]:
             return Answer.GUARDED if name in found["guarded"] else Answer.YES
         if in_stub and (found["stars"] or found["dynamic"]):
             return Answer.GUARDED
+        if len(found["stars"]) > _MOST_STARS:
+            return self._among_many(found, source, name)
         answers = [self._exports(star, name, seen) for star in found["stars"] if star not in seen]
         if found["dynamic"] and re.search(rf"""["']{name}["']""", self.text(source) or ""):
             answers.append(Answer.HINTED)
         order = (Answer.YES, Answer.GUARDED, Answer.HINTED, Answer.UNKNOWN)
         return next((answer for answer in order if answer in answers), Answer.NO)
+
+    def _among_many(self, found: Outline, source: str, name: str) -> Answer:
+        """For a module that gathers the names of too many others to follow each."""
+        if f'"{name}"' in (self.text(source) or ""):
+            return Answer.HINTED
+        homes = tuple(f"{star}." for star in found["stars"])
+        under = any(f"{home}.".startswith(homes) for home in self.definitions(name))
+        return Answer.GUARDED if under else Answer.UNKNOWN
+
+    def _may_bind(self, member: str, name: str) -> bool:
+        """Much cheaper than parsing it."""
+        text = self.text(member) or ""
+        return name in text or "import *" in text
 
     def _exports(self, module: str, name: str, seen: set[str]) -> Answer:
         if not self.depth(module) or len(seen) > 150:
@@ -181,15 +228,18 @@ class Wheel:
     def follow(self, path: str, hops: int = _MOST_HOPS) -> tuple[Outline, str] | None:
         """The outline that defines the class or function behind a dotted path, and its name."""
         module, _, name = path.rpartition(".")
-        found = self._source(module) if module and hops else None
+        files = self.files_of(module) if module and hops else []
+        bound = any(self._may_bind(member, name) for member in files if ".py" in member[-4:])
+        found = self._source(module) if bound else None
         if found is None:
             return None
         if name in found["classes"] or name in found["functions"]:
             return found, name
         if name in found["names"]:
             return self.follow(found["names"][name], hops - 1)
-        stars = (self.follow(f"{star}.{name}", min(hops - 1, 2)) for star in found["stars"])
-        return next(filter(None, stars), None)
+        stars = found["stars"] if len(found["stars"]) <= _MOST_STARS else []
+        followed = (self.follow(f"{star}.{name}", min(hops - 1, 2)) for star in stars)
+        return next(filter(None, followed), None)
 
     def _family(self, first: Class) -> Iterator[Class]:
         """A class and its bases, as far as this wheel has them."""

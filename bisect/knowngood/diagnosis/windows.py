@@ -17,11 +17,13 @@ class Window:
     nearest: Release
     """The smallest step from what is installed."""
     upgrade: bool
+    held_back: str = ""
+    """Why later releases that would fit are left out."""
 
     @property
     def advice(self) -> str:
         command = f"pip install {shlex.quote(self.requirement)}"
-        return f"{command} (the nearest is {self.nearest.version})."
+        return f"{command} (the nearest is {self.nearest.version}).{self.held_back}"
 
 
 def choose(

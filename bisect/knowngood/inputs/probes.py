@@ -1,6 +1,7 @@
 """The built-in probes, as `probes.toml` describes them."""
 
 import ast
+import functools
 import tomllib
 import warnings
 from collections.abc import Iterator
@@ -44,11 +45,17 @@ def local_imports(script: Path, root: Path | None = None) -> tuple[Path, ...]:
     seen, waiting = {script}, [script]
     while waiting:
         importer = waiting.pop()
-        for parts in imported(importer.read_bytes(), importer.relative_to(root).parts[:-1]):
+        for parts in _imported_once(importer.read_bytes(), importer.relative_to(root).parts[:-1]):
             for file in set(module_files(root, parts)) - seen:
                 seen.add(file)
                 waiting.append(file)
     return tuple(sorted(seen - {script}))
+
+
+@functools.lru_cache(maxsize=256)
+def _imported_once(source: bytes, package: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """The built-in probes share most of their files."""
+    return tuple(imported(source, package))
 
 
 def module_files(root: Path, parts: tuple[str, ...]) -> Iterator[Path]:

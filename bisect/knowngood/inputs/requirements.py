@@ -140,10 +140,18 @@ def _from_lines(
             _check_option(path, number, line)
         elif line and not line.startswith("```"):
             try:
-                found.append(parse_requirement(line, path.parent))
+                found.append(parse_requirement(placed(line), path.parent))
             except ValueError as error:
                 raise _unreadable(path, number, line, error) from None
     return found, limits
+
+
+def placed(text: str) -> str:
+    """A lock names a local wheel from `${PWD}` or `${HOME}`, which pip and uv fill in."""
+    for name, folder in ("PWD", Path.cwd), ("HOME", Path.home):
+        if (start := f"file://${{{name}}}") in text:
+            text = text.replace(start, folder().as_uri().rstrip("/"))
+    return text
 
 
 def _key(requirement: Requirement) -> str:

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from knowngood.diagnosis.diagnose import Diagnosis, diagnose
 from knowngood.diagnosis.needs import need_of
-from knowngood.diagnosis.shelf import Installed, Shelf
+from knowngood.diagnosis.shelf import Installed, OutOfTime, Shelf
 from knowngood.index.client import Index
 from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues, read_lore
@@ -29,7 +29,7 @@ from knowngood.model.sources import Sources
 from knowngood.outputs.report_audience import project_address
 from knowngood.outputs.report_logs import printable, shortened
 
-_USUAL_PYTHON = Version("3.12")
+_USUAL_PYTHON, _OLDER_PYTHON = Version("3.12"), Version("3.10")
 _USUAL_GLIBC = "2_39"
 
 
@@ -46,24 +46,32 @@ def explain(
         log = replace(log, setting=replace(log.setting, python=python))
     # The log is seldom from this host. An old glibc would only hide the wheels that it ran.
     platform = platform or f"{log.setting.cpu or 'x86_64'}-manylinux_{_USUAL_GLIBC}"
-    target = bare_target(_last_patch(log.setting.python or _USUAL_PYTHON), platform)
-    index = Index(sources, target, Cache.open().facts, stale_ok=True)
-    shelf = Shelf(index, log, lore, _repository, progress)
-    diagnosis = diagnose(shelf, issues, ScreenBinaries(index))
+
+    def attempt(python: Version) -> tuple[Shelf, Diagnosis]:
+        target = bare_target(_last_patch(python), platform)
+        index = Index(sources, target, Cache.open().facts, stale_ok=True)
+        shelf = Shelf(index, log, lore, ScreenBinaries(index), _repository, progress)
+        return shelf, diagnose(shelf, issues)
+
+    shelf, diagnosis = attempt(log.setting.python or _USUAL_PYTHON)
+    needs = any(need_of(crash) for crash in log.crashes if not crash.handled)
+    if needs and not (log.setting.python or diagnosis.findings or diagnosis.trouble):
+        shelf, diagnosis = attempt(_OLDER_PYTHON)  # Older releases have no wheel for the usual one.
+    index = shelf.index
     findings = tuple(map(_clean, diagnosis.findings))
 
     notes = [*_read_off(diagnosis, shelf), *log.notes, *diagnosis.notes]
-    if diagnosis.trouble:
-        notes.append(
-            f"Offline, so only known issues and cached facts were used. {diagnosis.trouble.cause}"
-        )
+    if isinstance(trouble := diagnosis.trouble, OutOfTime):
+        notes.append(str(trouble))
+    elif trouble:
+        notes.append(f"Offline, so only known issues and cached facts were used. {trouble.cause}")
     elif index.stale:
         notes.append("Offline, so releases are as they were last seen; there may be newer ones.")
     if not log.setting.python and any(not finding.source for finding in findings):
-        notes.append(f"No Python is named, so wheels for {_USUAL_PYTHON} were read; see --python.")
-    headline, steps = (
-        (findings[0].cause, []) if findings else _unknown(log, bool(diagnosis.trouble))
-    )
+        read = index.target.minor_python
+        notes.append(f"No Python is named, so wheels for {read} were read; see --python.")
+    offline = trouble is not None and not isinstance(trouble, OutOfTime)
+    headline, steps = (findings[0].cause, []) if findings else _unknown(log, offline)
     result = Result(
         Status.FOUND if findings else Status.INCONCLUSIVE,
         headline=_safe(headline),

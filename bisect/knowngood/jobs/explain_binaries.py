@@ -28,24 +28,31 @@ class ScreenBinaries:
         wheel = self._shelf.wheel(file)
 
         def look() -> bool:
-            if wheel.packed(member) > _READ_WHOLE:
-                library = wheel.library(member)
-                return bool(library and (name in library.needed or f"{name}\n" in library.names))
+            library = wheel.library(member) if wheel.packed(member) > _READ_WHOLE else None
+            if library and not library.exact:
+                return name in library.needed or f"{name}\n" in library.names
             if (module := wheel.module(member)) is None:
                 return False
             return name in module[0].needed or any(name == row[0] for row in module[0].undefined)
 
         return wheel.fact(f"wants {member} {name}", look)
 
-    def defines(self, file: File, symbol: str) -> bool:
+    def defines(self, file: File, symbol: str) -> bool | None:
         wheel = self._shelf.wheel(file)
 
-        def look() -> bool:
+        def look() -> str:
             paths = [path for path in wheel.shared_objects if basename(path).startswith("lib")]
-            libraries = map(wheel.library, sorted(paths, key=wheel.packed))
-            return any(library and f"{symbol}\n" in f"{library.names}\n" for library in libraries)
+            answer = "no" if paths else "unknown"
+            for library in map(wheel.library, sorted(paths, key=wheel.packed)):
+                if library is None:
+                    answer = "unknown"
+                elif f"{symbol}\n" in f"{library.names}\n" or (
+                    library.exact and symbol in library.exact.defined
+                ):
+                    return "yes"
+            return answer
 
-        return wheel.fact(f"defines {symbol}", look)
+        return {"yes": True, "no": False}.get(wheel.fact(f"has symbol {symbol}", look))
 
     def refuses(self, pins: Pins, member: str) -> bool:
         from knowngood.screen.screen import Screen

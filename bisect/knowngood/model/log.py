@@ -127,11 +127,15 @@ class Lore:
     """By package: patterns whose one group is its version."""
     env: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By variable: patterns whose one group is its value."""
+    implied: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By variable and pattern: the value that a line gives away. It outranks `env`."""
     modules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By top-level module: the distributions that hold it, where the names differ."""
     namespaces: tuple[str, ...] = ()
     """The top-level modules that several distributions share."""
     libraries: Mapping[str, str] = field(default_factory=dict)
     """By the start of a shared library's name, or a symbol's: the distribution that holds it."""
+    builds: Mapping[str, str] = field(default_factory=dict)
+    """By a pattern for an error that means "built against another release": the requirement."""
     capabilities: Mapping[str, str] = field(default_factory=dict)
     """By a pattern for a GPU's name: its compute capability."""

@@ -3,7 +3,7 @@
 import re
 
 from knowngood.inputs.lists.entries import ELSEWHERE, Entries
-from knowngood.inputs.requirements import ADDRESS, bare, named_file
+from knowngood.inputs.requirements import ADDRESS, bare, named_file, placed
 from knowngood.inputs.tables import quote
 
 _NAME = r"([A-Za-z0-9][\w.-]*+)\s*+(?:\[[\w\s,.-]*+\])?\s*+"
@@ -37,7 +37,7 @@ class Freeze:
 
     def take(self, number: int, line: str) -> bool:
         """Whether the line is in this format. One that only nearly is raises."""
-        line = bare(line)
+        line = placed(bare(line))
         if editable := _EDITABLE.fullmatch(line):
             self._address(number, editable[1], editable[2], editable=True)
         elif source := _SOURCE.match(line):

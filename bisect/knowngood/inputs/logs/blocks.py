@@ -45,6 +45,9 @@ def _plain(text: str) -> str:
         text = _JSON_LINE.sub(_unwrap, text)
     if any(sign in text for sign in ("\x1b", "\\x1b", "\\u001b", "\\033", "␛", "^[")):
         text = _ESCAPES.sub("", text)
+    if not text.isascii():  # Chat programs and word processors change these.
+        for typeset, typed in zip("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ", strict=True):
+            text = text.replace(typeset, typed)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text

@@ -1,7 +1,7 @@
 """Read the setting off a log: versions, Python, CUDA, driver, GPU and variables."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.utils import canonicalize_name
@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from knowngood.inputs.logs.lines import take_apart
 from knowngood.model.known_issue import Seen
-from knowngood.model.log import Crash, Lore, Setting
+from knowngood.model.log import Crash, Lore, Setting, top_module
 
 _PYTHON = (r"Python version\s*: (3\.\d+\.\d+)", r"platform linux -- Python (3\.\d+\.\d+)")
 _PYTHON_PATH = re.compile(r"[/\\][Pp]ython(3)\.?(\d\d?)t?[/\\]")
@@ -27,6 +27,12 @@ _PIN_SIGN = re.compile(r"==\d")
 _ROW = re.compile(rf"\s*({_NAME}) +(\d[\w.+!]{{0,80}})(?: .*)?")
 _TABLE = re.compile(r"Package +Version.*\n.*----.*\n")
 _INSTALLED = re.compile(r"Successfully installed (.{1,20000})")
+_CONFLICT = re.compile(
+    rf"({_NAME}) (\S{{1,80}}) (?:requires|has requirement) .*, but you have (\S+) (\S+)"
+)
+_PYTEST = re.compile(
+    r"-- Python [\d.]{1,20}, (pytest-.{1,200})(?:\n.*){0,5}?\n.{0,200}?plugins: (.{1,2000})"
+)
 _MOST_PACKAGES = 5000
 _ASSIGNS = re.compile(r"(?:[+$] |export |env |ENV |\w+=\S* )*|.*(?: -e| --env)[ =]")
 
@@ -35,6 +41,8 @@ def patterns(lore: Lore, variables: Iterable[str]) -> Iterator[str]:
     yield from (*_PYTHON, *_CPU, *_GLIBC, *_CUDA, *_DRIVER, *_DEVICE, *_CAPABILITY)
     for group in (*lore.versions.values(), *lore.env.values(), *map(_settings, variables)):
         yield from group
+    for values in lore.implied.values():
+        yield from values
 
 
 def _settings(variable: str) -> tuple[str, str]:
@@ -47,6 +55,8 @@ class Pins:
 
     def __init__(self) -> None:
         self.versions: dict[str, set[Version]] = defaultdict(set)
+        self.plugins: deque[str] = deque(maxlen=100)
+        """Guesses, as name-version."""
 
     def feed(self, block: str) -> None:
         for count, sign in enumerate(_PIN_SIGN.finditer(block)):
@@ -64,6 +74,23 @@ class Pins:
         for installed in _INSTALLED.finditer(block):
             for word in installed[1].split():
                 self.add(*word.rpartition("-")[::2])
+        if ", but you have " in block:
+            for line in [line for line in block.split("\n") if ", but you have " in line][:200]:
+                if conflict := _CONFLICT.match(take_apart(line).text):
+                    self.add(conflict[1], conflict[2])
+                    self.add(conflict[3], conflict[4])
+        if header := _PYTEST.search(block):
+            self.add(*header[1].partition(",")[0].rpartition("-")[::2])
+            for plugin in header[2].split(", "):  # pytest leaves out the start of their names.
+                self.plugins.append(f"pytest-{plugin.strip()}")
+
+    def settle(self, crashes: Sequence[Crash]) -> None:
+        """Keep the guesses that a frame bears out."""
+        members = {frame.member for crash in crashes for frame in crash.frames}
+        tops = {top_module(member).replace("_", "") for member in members if member}
+        for name, _, version in (plugin.rpartition("-") for plugin in self.plugins):
+            if re.sub("[-_]", "", name) in tops:
+                self.add(name, version)
 
     def add(self, name: str, version: str) -> None:
         parsed = _version(version)
@@ -92,6 +119,9 @@ def setting(
         if said := set(filter(None, map(_version, values(group)))):
             versions[name] = said
     env = {name: found[0] for name, group in lore.env.items() if (found := values(group))}
+    for name, signs in lore.implied.items():
+        if shown := [value for pattern, value in signs.items() if seen.get(pattern)]:
+            env[name] = shown[0]
     for name in variables:
         assigned, declared = _settings(name)
         for sighting in seen.get(assigned, ()):

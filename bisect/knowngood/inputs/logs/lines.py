@@ -43,18 +43,22 @@ _FOLDED = re.compile(r'", line \d+, in [\w<>.]+ +\S|most recent call last\): +\S
 
 class Line(NamedTuple):
     process: str
-    warning: bool
+    prefix: str
     text: str
+
+    @property
+    def warning(self) -> bool:
+        """Not INFO: a supervisor may pass on a child's crash at that level."""
+        return "WARN" in self.prefix or "DEBUG" in self.prefix
 
 
 def take_apart(line: str) -> Line:
-    process, warning, at = "", False, 0
+    process, at = "", 0
     line = line[:LONGEST]
     while match := _PREFIX.match(line, at):
         process += match["who"] or ""
-        warning = warning or "WARN" in match[0] or "DEBUG" in match[0]
         at = match.end()
-    return Line(process, warning, line[at:].rstrip())
+    return Line(process, line[:at], line[at:].rstrip())
 
 
 def unfold(line: str) -> Iterator[str]:

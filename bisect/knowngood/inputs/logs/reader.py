@@ -85,12 +85,12 @@ class Reader:
 
     def log(self) -> Log:
         seen, crashes = self._watch.seen, self._tracebacks.crashes
+        listed = len(self._pins.versions) > 4
+        self._pins.settle(crashes)
         setting = facts.setting(seen, self._pins.versions, crashes, self._lore, self._variables)
         notes = []
         if self._tracebacks.overflowed:
             notes.append(
                 f"Of more than {MOST_CRASHES} different errors, the first and last were kept."
             )
-        return Log(
-            crashes, self._marks.marks, seen, setting, bool(self._pins.versions), tuple(notes)
-        )
+        return Log(crashes, self._marks.marks, seen, setting, listed, tuple(notes))

@@ -25,7 +25,17 @@ _NUMBERED = re.compile(r"\s*(?:\d+(?: |$)|\(\.\.\.\))")
 _KIND = r"(?:[A-Za-z_][\w<>]*\.)*(?:[A-Z]\w*)?(?:Error|Exception)"
 _NAMED = re.compile(rf"\s*({_KIND})(?:: ?(.*))?")
 _ANY = re.compile(r"((?:\w+\.)+[A-Z]\w+|(?:[A-Z][a-z]+){2,})(?:: (.*))?")
-_EMBEDDED = re.compile(r"\b((?:Import|ModuleNotFound|Attribute|Type|OS|Runtime)Error): (.+)")
+_EMBEDDED = re.compile(
+    r"""\b((?:Import|ModuleNotFound|Attribute|Type|OS|Runtime)Error)(?:: |\(["'])(.+)"""
+)
+_BARE = re.compile(
+    r"No module named '.+|cannot import name '.+|\blib[\w.+-]{1,80}: cannot open shared object.*"
+)
+_BLAMED = re.compile(r"(?i)error|fatal|critical|fail")
+_DEATH = re.compile(
+    r"Fatal Python error: (.+)|((?:Segmentation fault|Illegal instruction|Bus error|Aborted)"
+    r" +\(core dumped\)|OOMKilled)"
+)
 _UNLINKED = re.compile(r"(?<!\S)/\S{1,500}-packages/\S{1,300}: undefined symbol: \w+")
 _CALM = re.compile(r"(?i)warn|\binfo\b|\bdebug\b|optional|skipping|fall(?:ing)? ?back")
 _NOISE = re.compile(r"\s*(?:[~^]+|\.\.\.<\d+ lines>\.\.\.|\[Previous line repeated.*)?")
@@ -37,6 +47,12 @@ _SIGNS = (
     "Traceback",
     ": in ",
     "During handling",
+    "No module named",
+    "cannot import name",
+    "cannot open shared",
+    "Fatal Python",
+    "core dumped",
+    "OOMKilled",
 )
 
 
@@ -121,11 +137,18 @@ class Tracebacks:
             self._end(writer, error[1], error[2] or "", line.warning)
         elif writer.frames:
             self._within(writer, text)
+        elif death := _DEATH.search(text):
+            self._keep(Crash("The process died", death[1] or death[2]))
         elif error := _UNLINKED.search(text):
             self._keep(Crash("ImportError", error[0], handled=line.warning))
         elif error := _EMBEDDED.search(text):
-            handled = line.warning or bool(_CALM.search(text[: error.start()]))
+            handled = line.warning or bool(_CALM.search(line.prefix + text[: error.start()]))
             self._keep(Crash(error[1], error[2], handled=handled))
+        elif error := _BARE.search(text):
+            before = text[: error.start()]
+            blamed = not before.strip() or _BLAMED.search(line.prefix + before)
+            handled = line.warning or bool(_CALM.search(line.prefix + text)) or not blamed
+            self._keep(Crash("ImportError", error[0], handled=handled))
 
     def _within(self, writer: _Writer, text: str) -> None:
         if pointed := _POINTED.fullmatch(text):
