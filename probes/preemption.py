@@ -23,8 +23,9 @@ WORKLOADS = (
     Workload(blocks=301, requests=6, prompt=600, answer=700, batch=512),
     # Long prompts, preempted before their prefill ends.
     Workload(blocks=901, requests=8, prompt=4096, answer=400, batch=2048),
-    # Nothing is left in vLLM's own cache, so whatever isn't computed again comes from LMCache.
-    Workload(blocks=151, requests=5, prompt=530, answer=300, batch=2048, prefix_caching=False),
+    # A request stores part of its answer as it resumes, is preempted again, and hits beyond its
+    # prompt. Nothing is left in vLLM's own cache, so all of that comes from LMCache.
+    Workload(blocks=101, requests=4, prompt=200, answer=600, batch=256, prefix_caching=False),
 )
 
 
