@@ -1,7 +1,9 @@
 """A real Ray cluster on loopback: a head without CPUs, and workers that a test may kill."""
 
 import contextlib
+import json
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -10,51 +12,52 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.labs import wait_for
-
 if "RAY_NODES_VENV" not in os.environ:  # Only offline.py runs these.
     collect_ignore_glob = ["*.py"]
 
-QUIET = {
+SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
     # Despite its name, on any system: without it Ray finds its own address by a public one.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RES_OPTIONS": "attempts:0",  # No name is asked of a name server.
 }
 
 
 class Cluster:
-    address = "127.0.0.1:6399"
-
     def __init__(self, folder):
         self.folder, self.nodes = folder, {}
         # Unless this file exists, Ray asks the clouds' metadata services, statistics or none.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        venv = Path(os.environ["RAY_NODES_VENV"])
+        env = {"HOME": str(folder), "TMPDIR": str(folder), "PATH": f"{venv}/bin:/usr/bin:/bin"}
+        self.starter = subprocess.Popen(
+            [venv / "bin/python", "-P", Path(__file__).with_name("nodes.py")],
+            env=SETTINGS | env,
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
 
-    def start(self, name, *flags, **env):
-        venv, log = Path(os.environ["RAY_NODES_VENV"]), self.folder / f"{name}.log"
-        env |= QUIET | {"HOME": str(self.folder), "PATH": f"{venv}/bin:/usr/bin:/bin"}
-        env |= {"KNOWNGOOD_CACHE_DIR": str(self.folder / name), "PYTHONUNBUFFERED": "1"}
-        env |= {"TMPDIR": str(self.folder)}
-        command = [venv / "bin/ray", "start", "--block", "--node-name", name, *flags]
-        command += ["--node-ip-address=127.0.0.1", "--object-store-memory=200000000"]
-        with log.open("w") as output:
-            self.nodes[name] = subprocess.Popen(
-                [*command, "--disable-usage-stats"], env=env, stdout=output, stderr=output
-            )
-        wait_for(lambda: "--block" in log.read_text() or self.nodes[name].poll() is not None, 180)
-        assert self.nodes[name].poll() is None, log.read_text()
-
-    def start_worker(self, name, *flags, **env):
-        self.start(name, f"--address={self.address}", "--num-cpus=1", *flags, **env)
+    def start(self, name, env=None, **options):
+        options = {"node_name": name, "num_cpus": 1, "wait": False} | options
+        env = (env or {}) | {"KNOWNGOOD_CACHE_DIR": str(self.folder / name)}
+        print(json.dumps([options, env]), file=self.starter.stdin, flush=True)
+        answer = next(line for line in self.starter.stdout if line.startswith("started "))
+        self.address, pids = json.loads(answer.removeprefix("started "))
+        self.nodes[name] = [psutil.Process(pid) for pid in pids]
 
     def kill(self, name):
         """Every process of the node at once, as when its host loses power."""
-        leader = self.nodes.pop(name)
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for member in (top := psutil.Process(leader.pid), *top.children(recursive=True)):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
-        leader.wait()
+        members = self.nodes.pop(name)
+        for top in list(members):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                members += top.children(recursive=True)
+        for member in members:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
 
 
 @pytest.fixture(scope="session")
@@ -63,16 +66,18 @@ def whole_cluster():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # short, for sockets
         cluster = Cluster(Path(folder))
         try:
-            cluster.start("head", "--head", "--port=6399", "--num-cpus=0", "--include-dashboard=0")
+            cluster.start("head", num_cpus=0, include_dashboard=False)
             yield cluster
         finally:
             for name in reversed(list(cluster.nodes)):
                 cluster.kill(name)
+            cluster.starter.kill()
+            cluster.starter.communicate()
 
 
 @pytest.fixture
 def cluster(whole_cluster, kg):
     for name in sorted({"one", "two"} - whole_cluster.nodes.keys()):
-        whole_cluster.start_worker(name)
-    kg.env |= QUIET | {"TMPDIR": str(whole_cluster.folder)}
+        whole_cluster.start(name)
+    kg.env |= SETTINGS | {"TMPDIR": str(whole_cluster.folder)}
     return whole_cluster

@@ -65,7 +65,7 @@ def test_ctrl_c_ends_the_probe_on_its_node(cluster, kg, index, tmp_path):
 def test_trials_go_to_the_node_with_the_targets_gpu(cluster, kg, index, tmp_path):
     """The GPU is a stand-in for NVML's library. Ray, and the choice of node, are real."""
     labs.publish(index)
-    cluster.start_worker("gpu", "--num-gpus=1", **nvml.installed(tmp_path / "nvml"))
+    cluster.start("gpu", nvml.installed(tmp_path / "nvml"), num_gpus=1)
     kg.write("smoke.py", nvml.CLAIM)
     lock = kg.write("lock.txt", "".join(f"{n}=={v}\n" for n, v in labs.ANSWER.items()))
     flags = ["--constraints", lock, "--gpu", "9.0", "--require", "gpu", "--ray", cluster.address]

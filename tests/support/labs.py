@@ -45,6 +45,19 @@ def publish(index):
     index.add("helper", "2.0", {"helper/__init__.py": "modern = 1\n"}, uploaded="2024-06-01")
 
 
+def let_wheels_be_cached(index):
+    """As public indexes do. Otherwise uv downloads a wheel for every environment."""
+
+    class Handler(index._server.RequestHandlerClass):
+        def reply(self, status, body=b"", headers=None):
+            lasting = {"Cache-Control": "max-age=365000000, immutable"}
+            wheel = status == 200 and self.path.endswith(".whl")
+            super().reply(status, body, (headers or {}) | (lasting if wheel else {}))
+
+    index._server.RequestHandlerClass = Handler
+    return index
+
+
 def works(pins):
     return all(pins[name] <= ANSWER[name] for name in ANSWER)
 

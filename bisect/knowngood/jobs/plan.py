@@ -29,8 +29,9 @@ _Trial = tuple[Pins, Probe]
 
 def of_search(setting: Setting) -> Result:
     """The search is replayed from the ledger, as if each trial that it lacks would pass."""
-    names, screen = tuple(setting.stack.packages), screen_of(setting)
-    walk, hopeful = walk_of(setting, screen), _Hopeful(setting)
+    screen, hopeful = screen_of(setting), _Hopeful(setting)
+    walk = walk_of(setting, screen)
+    names = walk.names
     setting.lab.label = lambda pins: spell({name: pins[name] for name in names})
     setting.progress.step("Screening wheels, without installing them")
     screen.prefetch({name: walk.versions(name) for name in names})
@@ -127,7 +128,7 @@ def _seconds(setting: Setting, probe: Probe) -> float:
 
 
 def _result(lines: Sequence[str]) -> Result:
-    return Result(Status.FOUND, "Dry run: nothing was installed or run", next_steps=tuple(lines))
+    return Result(Status.PLANNED, "Dry run: nothing was installed or run", next_steps=tuple(lines))
 
 
 def _halvings(count: int) -> int:
