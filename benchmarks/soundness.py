@@ -3,7 +3,7 @@
     python benchmarks/soundness.py [STACK] [--cells 40] [--rows 0.25.1,0.19.1] [--as-of DATE]
 
 The sample is spread evenly over the kinds of reason. As a control, cells that the screen lets
-through go through the same checks, and must pass. It exits 1 on a wrong refutation.
+through get the same checks, to show that those can pass. It exits 1 on a wrong refutation.
 """
 
 import argparse

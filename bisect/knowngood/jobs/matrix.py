@@ -1,28 +1,30 @@
 """`knowngood matrix`: screen every pair of a stack's first two packages, and run what survives."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from knowngood.jobs import plan
 from knowngood.jobs.matrix_runs import Runner
 from knowngood.jobs.matrix_screen import screened
+from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
-from knowngood.jobs.stacks import screen_of, walk_of
+from knowngood.jobs.sources import source_notes
+from knowngood.jobs.stacks import Workshop, screen_of, walk_of
 from knowngood.model.errors import BadInput
+from knowngood.model.lock import portable
 from knowngood.model.matrix import FullCell, Matrix
 from knowngood.model.outcome import Evidence, Outcome, Verdict
 from knowngood.model.pins import spell
 from knowngood.model.progress import Progress
 from knowngood.model.redact import redact
 from knowngood.model.result import Result, Status
-from knowngood.model.sizes import spell_size
 from knowngood.model.stack import Stack
-from knowngood.outputs.lock import spell_target
+from knowngood.outputs.lock import command, spell_target
 from knowngood.outputs.matrix import as_csv, as_markdown, tally
 from knowngood.outputs.matrix_page import as_html, as_svg
-from knowngood.search.matrix import Schedule
+from knowngood.search.matrix import Schedule, newest_environment
 from knowngood.search.walk import Walk
 
 _FILES = {"html": as_html, "md": as_markdown, "csv": as_csv, "svg": as_svg}
@@ -52,13 +54,17 @@ def make_matrix(
         if result := setting.lacks_gpu():
             return None, result, setting.folder.finish(result)
         screen = screen_of(setting)
-        walk = walk_of(setting, screen)
+        rebuilds = Rebuilds(setting, screen)
+        walk = walk_of(setting, screen, rebuilds)
         rows, pair = screened(setting, screen, walk), (walk.names[0], walk.names[1])
-        terms, command = tuple(_terms(setting, request)), _command(setting, request)
-        matrix = Matrix(pair, rows, stack.title or stack.name, terms, command)
+        terms, title = tuple(_terms(setting, request)), stack.title or portable(stack.name)
+        matrix = Matrix(pair, rows, title, terms, _command(setting, request))
         steps = []
         if request.budget is not None:
-            steps = _run(setting, walk, rows, request.budget, lambda: _write(setting, matrix))
+            runner = Runner(setting, walk, rebuilds)
+            steps = _run(
+                setting, walk, runner, rows, request.budget, lambda: _write(setting, matrix)
+            )
         result = _result(setting, matrix, [_write(setting, matrix), *steps])
         return matrix, result, setting.folder.finish(result)
 
@@ -66,13 +72,13 @@ def make_matrix(
 def _run(
     setting: Setting,
     walk: Walk,
+    runner: Runner,
     rows: list[list[FullCell]],
     budget: float,
     save: Callable[[], object],
 ) -> list[str]:
     """Fills in `rows`, and returns what is left to say."""
     setting.lab.label = lambda pins: spell({name: pins[name] for name in walk.names[:2]})
-    runner = Runner(setting, walk)
     generations = {
         (r, c): runner.generation(cell)
         for r, row in enumerate(rows)
@@ -88,23 +94,30 @@ def _run(
     if not (pending := schedule.pending):
         return []
     groups = len({generations[spot] for spot in pending})
-    plan = (
+    intent = (
         f"{len(pending)} of the {len(generations)} cells that survive the screen are still to be "
         f"run, in {groups} group{'s' * (groups > 1)}. None is started after {budget:g} minutes."
     )
     if setting.options.dry_run:
         first = [rows[r][c] for r, c in schedule.leads or pending[:1]]
-        pins = {pin for cell in first for pin in {**cell.pins, **cell.beside}.items()}
-        size = spell_size(sum(runner.size(*pin) for pin in pins))
+        closed = (newest_environment(walk, Workshop(setting), cell.pins) for cell in first)
         lines = [f"  {spell({**cell.pins, **cell.beside})}" for cell in first]
-        return [plan, f"These come first ({size} of wheels, before their dependencies):", *lines]
+        return [
+            intent,
+            "These come first:",
+            *lines,
+            "If they pass:",
+            *plan.cost(setting, [*filter(None, closed)]),
+        ]
     if budget:
-        setting.progress.say(plan)
+        setting.progress.say(intent)
     end = time.monotonic() + 60 * budget
     guess = sum(probe.seconds for probe in setting.lab.probes)
-    for r, c in schedule.turns(lambda: end - time.monotonic(), guess):
-        rows[r][c] = cell = runner.run(rows[r][c])
-        schedule.record((r, c), cell.verdict if cell.environment else None)
+    for spots in schedule.turns(lambda: end - time.monotonic(), guess, setting.lab.terms.jobs):
+        cells = setting.lab.side_by_side(runner.run, [rows[r][c] for r, c in spots])
+        for (r, c), cell in zip(spots, cells, strict=True):
+            rows[r][c] = cell
+            schedule.record((r, c), cell.verdict if cell.environment else None)
         save()
     return ["To run more cells, repeat the command: it resumes."] * bool(schedule.pending)
 
@@ -128,6 +141,8 @@ def _result(setting: Setting, matrix: Matrix, steps: list[str]) -> Result:
     headline = f"{matrix.title}: {tally(matrix)}"
     if setting.options.require_gpu and evidence is not Evidence.GPU and not setting.options.dry_run:
         status, headline = Status.FAIL, f"gpu evidence was required, and it is {evidence}."
+    elif setting.options.dry_run:
+        status = Status.PLANNED
     elif verdicts == {Verdict.FAIL}:
         status = Status.NONE_GOOD
     elif passed or Verdict.UNJUDGED not in verdicts or Verdict.UNTESTED in verdicts:
@@ -140,7 +155,7 @@ def _result(setting: Setting, matrix: Matrix, steps: list[str]) -> Result:
         evidence,
         cells=cells,
         trials=setting.lab.tally,
-        notes=matrix.terms,
+        notes=(*matrix.terms, *source_notes(setting.index)),
         next_steps=tuple(steps),
     )
 
@@ -182,7 +197,7 @@ def _command(setting: Setting, request: Request) -> str:
     words = ["knowngood", "matrix", *request.arguments]
     words += ["--static"] if request.budget is None else []
     words += [w for flag, values in flags.items() for v in values if v for w in (flag, str(v))]
-    return redact(shlex.join(words)).replace("T23:59:59Z", "")
+    return redact(command(map(portable, words))).replace("T23:59:59Z", "")
 
 
 class _OnlyNews(Progress):

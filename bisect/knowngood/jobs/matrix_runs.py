@@ -1,5 +1,6 @@
 """Run one cell of the matrix, or recall it from the ledger."""
 
+import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.jobs.matrix_screen import install_command, refuted
+from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Setting
 from knowngood.jobs.stacks import overall_evidence, with_skipped
 from knowngood.lab.ledger import digest
@@ -17,7 +19,7 @@ from knowngood.model.pins import File, Pins, spell
 from knowngood.search.matrix import Try, try_pair
 from knowngood.search.walk import Walk
 
-LARGE = 20 << 20
+_LARGE = 20 << 20
 """Smaller wheels stay on disk when their generation is done."""
 
 
@@ -25,22 +27,23 @@ class Runner:
     """Each cell's environments are remembered, so that tomorrow's release of some dependency
     doesn't send every cell back to be run. Their outcomes always come from the ledger."""
 
-    def __init__(self, setting: Setting, walk: Walk) -> None:
+    def __init__(self, setting: Setting, walk: Walk, rebuilds: Rebuilds) -> None:
         self._setting, self._walk = setting, walk
-        self._workshop = _Tidy(setting)
+        self._workshop = _Tidy(setting, rebuilds)
 
     def generation(self, cell: FullCell) -> Hashable:
         """The heaviest pin that the pair forces, or else the series of its row."""
         if cell.beside:
-            return max(cell.beside.items(), key=lambda pin: self.size(*pin))
+            return max(cell.beside.items(), key=lambda pin: self._size(*pin))
         name, version = next(iter(cell.pins.items()))
         return name, version.release[:2]
 
-    def size(self, name: str, version: Version) -> int:
+    def _size(self, name: str, version: Version) -> int:
         wheel = self._setting.supply.wheel(name, version)
         return self._setting.index.size(wheel) if wheel else 0
 
     def run(self, cell: FullCell) -> FullCell:
+        """Cells of one generation may be run side by side."""
         self._workshop.generation = self.generation(cell)
         now = datetime.now(UTC)
         moment = min(now, self._setting.stack.sources.as_of or now)
@@ -153,8 +156,9 @@ class Runner:
 class _Tidy:
     """A workshop that clears one generation's large wheels away before it fetches the next's."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._supply, self._lab = setting.supply, setting.lab
+    def __init__(self, setting: Setting, rebuilds: Rebuilds) -> None:
+        self._supply, self._lab, self._rebuilds = setting.supply, setting.lab, rebuilds
+        self._lock = threading.Lock()
         self.generation: Hashable = None
         self._on_disk: Hashable = None
         self._files: set[File] = set()
@@ -170,13 +174,15 @@ class _Tidy:
 
     def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
         lab = self._lab
+        self._rebuilds.settle(pins)
         if not all(lab.knows(pins, each) for each in lab.probes):
-            files = {f for f in self._supply.files(pins) if self._supply.index.size(f) >= LARGE}
-            if self._on_disk != self.generation and self._files:
-                lab.bench.clear({file.name for file in self._files - files})
-                self._files.clear()
-            self._on_disk = self.generation
-            self._files |= files
+            files = {f for f in self._supply.files(pins) if self._supply.index.size(f) >= _LARGE}
+            with self._lock:
+                if self._on_disk != self.generation and self._files:
+                    lab.bench.clear({file.name for file in self._files - files})
+                    self._files.clear()
+                self._on_disk = self.generation
+                self._files |= files
         return lab.trial(pins, probe, attempt)
 
 

@@ -1,6 +1,5 @@
 """The matrix as the screen leaves it: every cell refuted, with its reason, or untested."""
 
-import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,10 +8,11 @@ from packaging.version import Version
 
 from knowngood.index.archives import Unreadable
 from knowngood.jobs.setting import Setting
+from knowngood.model.lock import portable
 from knowngood.model.matrix import FullCell
 from knowngood.model.outcome import Evidence, Refutation, Verdict
 from knowngood.model.pins import Pins
-from knowngood.model.redact import redact
+from knowngood.outputs.lock import command, override_lines
 from knowngood.screen.screen import Screen
 from knowngood.search.walk import Walk
 
@@ -52,17 +52,18 @@ def install_command(setting: Setting, pins: Pins, day: datetime | None = None) -
     for name, version in pins.items():
         asked = setting.stack.packages.get(name) or Requirement(name)
         named = f"{name}[{','.join(sorted(asked.extras))}]" if asked.extras else name
-        words.append(f"{named} @ {asked.url}" if asked.url else f"{named}=={version}")
+        words.append(f"{named} @ {portable(asked.url)}" if asked.url else f"{named}=={version}")
     if day and not setting.index.undated:
         words += ["--exclude-newer", f"{day:%Y-%m-%dT%H:%M:%SZ}"]
     words += ["--default-index", sources.default_index] if sources.default_index else []
     words += [word for index in sources.indexes for word in ("--index", index)]
     words += [word for links in sources.find_links for word in ("--find-links", links)]
-    command = shlex.join(words)
+    line = command(map(portable, words))
     if sources.overrides:
-        lines = shlex.join(map(str, sources.overrides))
-        command += f" --overrides <(printf '%s\\n' {lines})"
-    return redact(command)
+        line += f" --overrides <(printf '%s\\n' {command(override_lines(sources))})"
+    if built := " and ".join(sorted(sources.build)):
+        line += f"  # where {built} must be built, `knowngood bisect` gives the recipe"
+    return line
 
 
 def _cell(setting: Setting, screen: Screen, walk: Walk, pair: Pins) -> FullCell:

@@ -68,7 +68,9 @@ def _template(name: str) -> Template:
 def _details(cell: FullCell, gpus: list[str]) -> dict[str, Any]:
     """What the page shows for one cell. Its script only ever puts these into text nodes."""
     probes = [
-        f"{o.probe}: {o.verdict}" + ("" if o.verdict is Verdict.UNTESTED else f" ({o.evidence})")
+        f"{o.probe}: {o.verdict}"
+        + ("" if o.verdict is Verdict.UNTESTED else f" ({o.evidence})")
+        + (f" on {o.node}" if o.node else "")
         for o in cell.outcomes
     ]
     every = {

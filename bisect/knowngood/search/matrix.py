@@ -48,6 +48,12 @@ def try_pair(walk: Walk, workshop: Workshop, pair: Pins) -> list[Try] | Refutati
     return tries
 
 
+def newest_environment(walk: Walk, workshop: Workshop, pair: Pins) -> Pins | None:
+    """The one that `try_pair` starts with."""
+    environment = _close(walk, workshop, pair, None)[0]
+    return None if isinstance(environment, Refutation) else environment
+
+
 def _settings(
     walk: Walk, workshop: Workshop, pair: Pins
 ) -> Iterator[tuple[Pins | Refutation | None, datetime | None, str]]:
@@ -118,34 +124,37 @@ class Schedule:
         else:
             self._verdicts[spot] = verdict
 
-    def turns(self, left: Callable[[], float], cost: float) -> Iterator[Spot]:
-        """Record each before asking for the next. `left` gives the seconds that remain, and
-        `cost` is a first guess at a cell's."""
+    def turns(self, left: Callable[[], float], cost: float, width: int = 1) -> Iterator[list[Spot]]:
+        """Up to `width` cells at a time. Record them before asking for more.
+
+        `left` gives the seconds that remain, and `cost` is a first guess at a cell's.
+        """
         while left() > 0 and self.pending:
             later = list(dict.fromkeys(self._generations[spot] for spot in self.pending))
             while later:
                 generation, stop = later.pop(0), None
-                while left() > 0 and (best := self._best(generation)):
-                    if self._ranks[best] != _LEAD:
+                while left() > 0 and (best := self._ordered(generation)[:width]):
+                    if leads := [spot for spot in best if self._ranks[spot] == _LEAD]:
+                        best = leads
+                    else:
                         if stop is None:
                             stop = left() - self._share(generation, later, left(), cost)
                         if left() <= stop:
                             break
                     before = left()
                     yield best
-                    cost = max(cost, before - left())
+                    cost = max(cost, (before - left()) / len(best))
 
     def _share(self, own: Hashable, later: Sequence[Hashable], left: float, cost: float) -> float:
         waiting = [self._generations[spot] for spot in self.pending]
         spare = left - cost * sum(self._generations[spot] in later for spot in self.leads)
         return spare * waiting.count(own) / sum(g == own or g in later for g in waiting)
 
-    def _best(self, generation: Hashable) -> Spot | None:
+    def _ordered(self, generation: Hashable) -> list[Spot]:
         between = set(self._between())
-        return min(
+        return sorted(
             (spot for spot in self.pending if self._generations[spot] == generation),
             key=lambda spot: min(self._ranks[spot], _BETWEEN if spot in between else _INSIDE),
-            default=None,
         )
 
     def _between(self) -> Iterator[Spot]:
