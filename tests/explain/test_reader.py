@@ -166,6 +166,32 @@ def test_the_setting():
     assert setting.env == {"KNOWNGOOD_CONNECTOR": "LMCacheConnectorV1"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Package Version\n------- -------\nCore    1.5",
+        "(W pid=1) Package Version\n(W pid=1) ------- -------\n(W pid=1) Core    1.5",
+        "core==1.5 ; python_version >= '3' \\\n    --hash=sha256:00\n",
+        "core @ https://example.org/core-1.5-py3-none-any.whl\n",
+        "# packages in environment at /opt/conda:\ncore   1.5   pypi_0   pypi\n",
+        '[{"name": "core", "version": "1.5"}]',
+        "Successfully installed core-1.5\n",
+    ],
+)
+def test_a_package_list(text):
+    assert read(text).setting.versions == {"core": (Version("1.5"),)}
+
+
+def test_an_endless_line_with_two_tracebacks_far_apart():
+    filler = "INFO 01-01 00:00:00 [a.py:1] all is well " * 2000
+    other = PLAIN.replace("ids", "name")
+    log = read(filler.join(["", PLAIN, other, ""]).replace("\n", " "))
+    assert [(need_of(c).name, c.frames[-1].line) for c in log.crashes] == [
+        ("ids", 41),
+        ("name", 41),
+    ]
+
+
 def test_a_flood_of_errors_takes_bounded_memory_and_hides_no_later_crash():
     def peak(blocks):
         reader = Reader(read_known_issues(), read_lore())

@@ -67,7 +67,7 @@ class Pins:
             if pin := _PIN.fullmatch(take_apart(line).text):
                 self.add(pin[1], pin[2])
         if table := _TABLE.search(block):
-            for line in block[table.end() :].split("\n", _MOST_PACKAGES)[:-1]:
+            for line in block[table.end() :].split("\n", _MOST_PACKAGES)[:_MOST_PACKAGES]:
                 if not (row := _ROW.fullmatch(take_apart(line).text)):
                     break
                 self.add(row[1], row[2])

@@ -71,17 +71,19 @@ class Reader:
         self._tracebacks.end_of_input()
 
     def _read_list(self, text: str, origin: str) -> bool:
-        """The formats that can't stand among other text."""
-        whole = locks.recognises(text) or json_lists.recognises(text)
-        if not whole and not text.startswith("# packages in environment"):
+        """A whole file that is a package list. True for formats that hold nothing else."""
+        only = locks.recognises(text) or json_lists.recognises(text)
+        if not only and 'File "' in text:
             return False
         try:
             pins = parse_list(text, origin).pins
         except BadInput:
             return False
-        for pin in pins:
-            self._pins.add(pin.name, str(pin.version))
-        return bool(pins)
+        lines = [line for line in text.split("\n") if line.strip() and "#" not in line[:8]]
+        if only or 2 * len(pins) >= len(lines):
+            for pin in pins:
+                self._pins.add(pin.name, str(pin.version))
+        return only and bool(pins)
 
     def log(self) -> Log:
         seen, crashes = self._watch.seen, self._tracebacks.crashes

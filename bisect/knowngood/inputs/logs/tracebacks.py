@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 
 from knowngood.inputs.logs.boxes import Boxes
-from knowngood.inputs.logs.lines import Line, take_apart, unfold
+from knowngood.inputs.logs.lines import LONGEST, Line, take_apart, unfold
 from knowngood.model.log import Crash, Frame
 
 MOST_CRASHES = 200
@@ -54,6 +54,7 @@ _SIGNS = (
     "core dumped",
     "OOMKilled",
 )
+_SIGN = re.compile("|".join(_SIGNS))
 
 
 @dataclass(slots=True)
@@ -90,8 +91,10 @@ class Tracebacks:
                         signs[sign] = block.find(sign, at) % (len(block) + 1)
                 if (first := min(signs.values(), default=len(block))) >= len(block):
                     return
-                at = max(at, block.rfind("\n", at, first) + 1)
+                at = max(at, block.rfind("\n", at, first) + 1, first - LONGEST // 2)
             end = block.find("\n", at) % (len(block) + 1)
+            if end - at > LONGEST:
+                end = _lull(block, at, end)
             self._open = max(0, self._open - 1)
             for text in self._boxes.unbox(block[at:end]):
                 for line in unfold(text):
@@ -193,6 +196,13 @@ class Tracebacks:
             len(kept.frames),
         ):
             self._crashes[key] = crash
+
+
+def _lull(block: str, at: int, end: int) -> int:
+    """Where an endless line has gone on for a long while without a sign."""
+    while sign := _SIGN.search(block, at, min(end, at + LONGEST)):
+        at = sign.end()
+    return block.find(" ", at + LONGEST // 2, end) % (end + 1)
 
 
 def _key(crash: Crash) -> tuple[object, ...]:
