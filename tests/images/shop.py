@@ -30,9 +30,10 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as wheel:
         wheel.write("ops.so", "ext/ops.so")
         wheel.write("ext.py", "ext/__init__.py")
-        wheel.writestr("ext/shape", os.environ.get("TORCH_CUDA_ARCH_LIST", "") + tool.__version__)
+        wheel.writestr("ext/shape", f"{os.getenv('TORCH_CUDA_ARCH_LIST')} {tool.__version__}")
         wheel.write("PKG-INFO", f"{info}/METADATA")
-        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\\nRoot-Is-Purelib: false\\nTag: {tag}\\n")
+        kind = f"Wheel-Version: 1.0\\nRoot-Is-Purelib: false\\nTag: {tag}\\n"
+        wheel.writestr(f"{info}/WHEEL", kind)
         wheel.writestr(f"{info}/RECORD", "".join(f"{n},,\\n" for n in wheel.namelist()))
     return f"ext-{version}-{tag}.whl"
 """
@@ -109,11 +110,11 @@ class Image:
         assert not (check and ended.returncode), f"{script}\n{ended.stdout}\n{ended.stderr}"
         return ended
 
-    def build(self, ran, place, last=None, **arguments):
+    def build(self, ran, place, first=0, last=None, **arguments):
         """Carry out a fragment's instructions, with `place` for the folder that it copies to."""
         text = ran.read("Dockerfile.fragment").replace("\\\n", "").replace("/opt/knowngood", place)
         steps = [line.split(" ", 1) for line in text.splitlines() if not line.startswith("#")]
-        for word, rest in steps[:last]:
+        for word, rest in steps[first:last]:
             if word in ("ARG", "ENV"):
                 name, _, value = shlex.split(rest)[0].partition("=")
                 self.env[name] = {"PIP": self.pip, **arguments}.get(name, value)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from knowngood.inputs.stack import default_name
 from knowngood.jobs.base import Held
 from knowngood.jobs.foreign import Twin
 from knowngood.jobs.image import write_fragment
@@ -114,11 +113,11 @@ def _with_answer(search: Search, lock: Lock, result: Result, also: Path | None) 
     drafts = {} if search.twin else draft_reports(setting, newest.culprits)
     steps = [f"Wrote {written.path}{reports_phrase(setting, drafts)}", f"  {written.install}"]
     steps.append(f"For an image: {write_fragment(setting, lock)}, or only {Path(short).name}")
-    confirm = confirm_command(setting, written.path, stack.name == default_name())
+    confirm = confirm_command(setting, lock, written.path)
     if lock.evidence is not Evidence.GPU and any(probe.gpu != "no" for probe in stack.probes):
-        steps.append(f"To confirm on a GPU: {confirm}")
+        steps.append(f"To confirm on a GPU: {confirm} --require gpu")
     elif search.twin:
-        steps.append(f"To confirm on the target: {confirm.removesuffix(' --require gpu')}")
+        steps.append(f"To confirm on the target: {confirm}")
     first = next(iter(stack.packages))
     newer = any(why.pins.get(first, pins[first]) > pins[first] for why in newest.rejected)
     steps += [stack.if_held_back] if stack.if_held_back and newer else []

@@ -20,7 +20,7 @@ from knowngood.model.lock import Lock
 from knowngood.model.pins import File
 from knowngood.model.redact import without_credentials
 from knowngood.outputs.fragment import PLACE, fragment
-from knowngood.outputs.lock import constraints
+from knowngood.outputs.lock import constraints, overrides_of
 
 _SHIPPED = (".py", ".toml", ".jinja", ".txt", ".json")
 
@@ -56,6 +56,8 @@ def write_fragment(setting: Setting, lock: Lock) -> str:
     check = [_stack(setting, image)]
     check += ["--cuda", str(lock.target.cuda)] if lock.target.cuda else []
     check += [word for gpu in lock.target.gpus for word in ("--gpu", gpu)]
+    for line in overrides_of(lock):  # For a check, an address only says that any version will do.
+        check += ["--override", line.partition("@")[0].strip()]
     # A probe inherits nothing, and the stack file's own variables come with it.
     given = {name: inside.env.get(name, value) for name, value in setting.options.env.items()}
     check += [word for pair in given.items() for word in ("--env", "=".join(pair))]

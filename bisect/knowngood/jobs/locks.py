@@ -9,6 +9,7 @@ from pathlib import Path
 
 from knowngood.index.client import Index
 from knowngood.index.listings import local_path
+from knowngood.inputs.stack import default_name
 from knowngood.jobs.ends import roots
 from knowngood.jobs.folder import shown
 from knowngood.jobs.setting import Setting
@@ -27,7 +28,7 @@ from knowngood.outputs.lock import (
     constraints,
     evidence_in,
     install_command,
-    override_lines,
+    overrides_of,
     pin_line,
     pylock,
     short_constraints,
@@ -65,6 +66,7 @@ def make_lock(
         notes=tuple(notes),
         stack=tuple(supply.named(name) for name in setting.stack.packages),
         base=held,
+        loose=tuple(f"{r.name}=={held[r.name]}" for r in supply.loose if held[r.name]),
         builds=supply.builds.under(pins),
         unrun=tuple(_unrun(setting, outcomes)),
     )
@@ -99,29 +101,25 @@ def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Writte
 def write_short(setting: Setting, lock: Lock, reasons: Mapping[str, str]) -> str:
     """`reasons` says why each of the stack's packages is no newer."""
     name, folder = "constraints-short.txt", setting.folder
-    if lines := override_lines(lock.sources):
+    if lines := overrides_of(lock):
         folder.write("overrides.txt", "\n".join(lines) + "\n")
     text = short_constraints(_beside(lock, folder.path), name, reasons, "overrides.txt")
     return folder.write(name, text)
 
 
-def confirm_command(setting: Setting, path: str, default_stack: bool) -> str:
-    options = setting.options
-    words = ["knowngood", "check", *([] if default_stack else [setting.stack.name])]
+def confirm_command(setting: Setting, lock: Lock, path: str) -> str:
+    options, name = setting.options, setting.stack.name
+    words = ["knowngood", "check", *([] if name == default_name() else [name])]
     words += ["--constraints", path]
     words += [w for pair in options.env.items() for w in ("--env", "=".join(pair))]
-    words += [w for name in options.pass_env for w in ("--pass-env", name)]
-    if setting.supply.base:  # Only the image has the base's own files.
-        words += ["--environment", "DIR"]
-    else:
-        flags = {"--index": options.indexes, "--find-links": options.find_links}
-        words += [w for flag, values in flags.items() for v in values for w in (flag, portable(v))]
-        words += [
-            w
-            for r in override_lines(Sources(overrides=options.overrides))
-            for w in ("--override", r)
-        ]
-    return command([*words, "--require", "gpu"])
+    words += [w for variable in options.pass_env for w in ("--pass-env", variable)]
+    words += [w for line in overrides_of(lock) for w in ("--override", line)]
+    if lock.base:  # Only the image has the base's own files.
+        return command([*words, "--environment", "DIR"])
+    flags = {"--index": options.indexes, "--find-links": options.find_links}
+    return command(
+        [*words, *(w for f, each in flags.items() for a in each for w in (f, portable(a)))]
+    )
 
 
 def place_file(source: Path, path: Path) -> None:

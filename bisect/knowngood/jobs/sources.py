@@ -1,11 +1,14 @@
 """Where packages come from: the flags, the stack file, and the user's settings."""
 
+import functools
 import tomllib
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from knowngood.index.client import Index
+from knowngood.index.listings import local_path
+from knowngood.index.web import Web
 from knowngood.inputs import shipped
 from knowngood.inputs.uv_settings import with_user_settings
 from knowngood.jobs.options import Options
@@ -36,9 +39,17 @@ def sources_of(stack: Stack, options: Options) -> Sources:
             overrides=(*kept, *options.overrides),
             build=build,
             build_env=tuple((n, *pair) for n, env in variables.items() for pair in env.items()),
+            exists=functools.cache(functools.partial(_exists, Web())),
             as_of=options.as_of or stated.as_of,
         )
     )
+
+
+def _exists(web: Web, address: str, index: bool) -> bool:
+    """An index on the web needs no page of its own, and may lack any project."""
+    if path := local_path(address):
+        return path.exists()
+    return index or web.page(web.admit(address)) is not None
 
 
 def source_notes(index: Index) -> list[str]:

@@ -40,6 +40,8 @@ class Lock:
     """The requirements that were learned for dependencies."""
     base: Mapping[str, Version | None] = field(default_factory=dict)
     """What the base holds, and the lock leaves alone. None: its version isn't known."""
+    loose: tuple[str, ...] = ()
+    """The base's pins that break what another of its packages declares, as requirements."""
     builds: tuple[Build, ...] = ()
     unrun: tuple[str, ...] = ()
     """The parts of the target that no probe has seen."""

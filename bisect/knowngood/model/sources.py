@@ -1,6 +1,7 @@
 """Where packages come from."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -39,11 +40,17 @@ class Sources:
     """A package of `build`, a variable that its build is given, and the value."""
     notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """What the user should know about their own settings."""
+    exists: Callable[[str, bool], bool] | None = field(default=None, repr=False, compare=False)
+    """Whether there is anything at a filled-in address. The flag says that it is an index."""
 
     def under(self, pins: Pins) -> "Sources":
-        """With versions filled in, less the addresses that need a pin not in `pins`."""
+        """With versions filled in, less the addresses that need a pin not in `pins`, and those
+        that this version has none of: installers stop at a source that is missing."""
 
-        def usable(addresses: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(fill(a, pins) for a in addresses if set(placeholders(a)) <= set(pins))
+        def usable(addresses: tuple[str, ...], index: bool) -> tuple[str, ...]:
+            filled = {fill(a, pins): a for a in addresses if set(placeholders(a)) <= set(pins)}
+            exists = self.exists or (lambda address, index: True)
+            return tuple(a for a, stated in filled.items() if a == stated or exists(a, index))
 
-        return replace(self, indexes=usable(self.indexes), find_links=usable(self.find_links))
+        indexes, links = usable(self.indexes, True), usable(self.find_links, False)
+        return replace(self, indexes=indexes, find_links=links, exists=None)

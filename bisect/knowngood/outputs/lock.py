@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import tomli_w
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from knowngood.model.build import Build
@@ -49,8 +50,8 @@ def short_constraints(lock: Lock, name: str, reasons: Mapping[str, str], overrid
         reason = lock.reasons.get(re.split("[<>]", cap)[0], "a later release fails")
         lines.append(f"{cap}  # {_one_line(reason)}")
     words = ["-c", name, *(asked for asked, n in names.items() if n in files)]
-    words += ["--override", overrides] if lock.sources.overrides else []
-    program = ["uv"] * bool(lock.sources.overrides) + ["pip", "install"]
+    words += ["--override", overrides] if overrides_of(lock) else []
+    program = ["uv"] * bool(overrides_of(lock)) + ["pip", "install"]  # pip has no overrides
     terms = [
         ("scope", "short. The evidence below is for the full lock; this leaves the rest open."),
         *_terms(lock),
@@ -209,7 +210,8 @@ def _terms(lock: Lock) -> Iterator[tuple[str, str]]:
         yield "passed", ", ".join(passed)
     skipped = [outcome for outcome in lock.outcomes if outcome.verdict is Verdict.UNTESTED]
     for why in dict.fromkeys(outcome.error for outcome in skipped):
-        yield "not run", f"{', '.join(o.probe for o in skipped if o.error == why)}: {why}"
+        names = ", ".join(outcome.probe for outcome in skipped if outcome.error == why)
+        yield "not run", names if why == "it was not run" else f"{names}: {why}"
     yield from (("not run", part) for part in lock.unrun)
     for stand_in in dict.fromkeys(s for outcome in lock.outcomes for s in outcome.stand_ins):
         yield "stand-in", stand_in
@@ -222,6 +224,13 @@ def _terms(lock: Lock) -> Iterator[tuple[str, str]]:
 
 def override_lines(sources: Sources) -> list[str]:
     return [str(r).replace(r.url, portable(r.url)) if r.url else str(r) for r in sources.overrides]
+
+
+def overrides_of(lock: Lock) -> list[str]:
+    """With those that keep an installer from mending the base."""
+    stated = {canonicalize_name(r.name) for r in lock.sources.overrides}
+    loose = [line for line in lock.loose if line.partition("==")[0] not in stated]
+    return [*override_lines(lock.sources), *loose]
 
 
 def _here() -> str:
