@@ -2,8 +2,8 @@
 
     python benchmarks/kills.py [--kills 100] [--seed 0]
 
-Each round starts from an empty cache. The stack is small and served on loopback; its search steps
-over broken releases, hunts a dependency that drifted, and writes a lock, reports and repros.
+Each round starts from an empty cache. The stack is small and served on loopback; it fails today
+and passes on its own day, so the search hunts what drifted, and writes a lock, report and repro.
 Even rounds kill only knowngood. Odd rounds kill its whole tree at once, uv and probe too.
 """
 
@@ -27,6 +27,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 labs, server = map(importlib.import_module, ("support.labs", "support.server"))
 
 COMMAND = [sys.executable, "-m", "knowngood", "bisect", "stack.toml", "--run-dir", "run"]
+COMMAND += ["--with", "engine==1.1", "--with", "store==1.1"]
 
 
 class Rounds:
@@ -81,7 +82,7 @@ def kill_after(run: psutil.Popen, seconds: float, whole_tree: bool) -> bool:
     for member in (run, *(run.children(recursive=True) if whole_tree else ())):
         with contextlib.suppress(psutil.NoSuchProcess):
             member.kill()
-    return bool(run.wait() < 0)
+    return (run.wait() or 0) < 0
 
 
 def spent(run: psutil.Popen) -> float:

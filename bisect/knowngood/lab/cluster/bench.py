@@ -90,9 +90,7 @@ class ClusterBench:
     ) -> Run:
         shipment = Shipment(node.folder)
         request = ("run", shipment.order(order), on_gpu)
-        answer: tuple[Run, int]
-        answer = self._nodes.carry_out(node, request, shipment.parcels, on_gpu, cancel)
-        run, built = answer
+        run, built = self._nodes.carry_out(node, request, shipment.parcels, on_gpu, cancel)
         self._built[node] = max(built, self._built.get(node, 0))
         if run.status:  # A node that is going down may kill a probe's children before the rest.
             time.sleep(_AFTERMATH_SECONDS)

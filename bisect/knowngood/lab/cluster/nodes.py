@@ -17,6 +17,7 @@ from knowngood.index.threads import Memo, each
 from knowngood.lab import process
 from knowngood.lab.cluster import kinds, parcels, remote
 from knowngood.lab.cluster.agent import Host
+from knowngood.lab.runs import Run
 from knowngood.model.errors import BadInput, KnowngoodError, Trouble
 from knowngood.model.progress import Progress
 
@@ -105,7 +106,7 @@ class Nodes:
         needed: Sequence[parcels.Parcel],
         on_gpu: bool,
         cancel: threading.Event | None,
-    ) -> Any:
+    ) -> tuple[Run, int]:
         def put(parcel: parcels.Parcel) -> Any:
             return self._parcels.get(parcel.name, lambda: self._ray.put(parcel.pack()))
 
@@ -113,10 +114,11 @@ class Nodes:
         handles = {parcel.name: put(parcel) for parcel in needed}
         pending = task.remote(node.folder, pickle.dumps(request), handles, _fetcher())
         try:
-            return _opened(self._get(pending, float("inf"), cancel))
+            run, built = _opened(self._get(pending, float("inf"), cancel))
         except (process.Cancelled, KeyboardInterrupt):
             self._ray.cancel(pending, force=True)
             raise
+        return run, built
 
     def _ask(self, keeper: Any, request: Sequence[object], seconds: float) -> Any:
         return _opened(self._get(keeper.ask.remote(pickle.dumps(request)), seconds))

@@ -1,0 +1,89 @@
+"""The main job against a plain nox matrix, which walks newest first with the same probes.
+
+The plain matrix would take days, so a sample of its cells is timed. Each stands for the cells of
+its kind, as the static screen sorts them, that come before the answer.
+"""
+
+import json
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, row, run, timed
+
+from knowngood.inputs.stack import read_stack
+
+Pair = tuple[str, ...]
+
+_NOXFILE = """\
+import nox
+
+@nox.session(python={python!r}, venv_backend="uv")
+@nox.parametrize("pins", {pins!r}, ids={ids!r})
+def cell(session, pins):
+    session.install(*pins, *{rest!r}, "--only-binary=:all:", "--exclude-newer={day}T23:59:59Z")
+    for probe in {probes!r}:
+        session.run("python", probe, env={env!r})
+"""
+_KINDS = {"resolved": "can't be installed", "static": "refuted by the screen", None: "survives it"}
+
+
+def compare(
+    folder: Path, day: str, sample: int, cells: Sequence[str], answer: Sequence[str] | None
+) -> None:
+    """With `answer`, the main job is not run: only the plain matrix is estimated."""
+    names, ours = list(read_stack(None).packages)[:2], None
+    if not answer:
+        cache = {"KNOWNGOOD_CACHE_DIR": str(folder / "cache")}
+        with timed() as ours:
+            found = run([*KNOWNGOOD, "bisect", "--as-of", day, "--json"], folder, cache)
+        answer = [json.loads(found.stdout)["pins"][name] for name in names]
+    screened = run([*KNOWNGOOD, "matrix", "--static", "--as-of", day, "--json"], folder)
+    kinds: defaultdict[str, list[Pair]] = defaultdict(list)
+    for cell in json.loads(screened.stdout)["cells"]:
+        pair = tuple(cell["pins"][name] for name in names)
+        if list(map(Version, pair)) > list(map(Version, answer)):
+            kinds[_KINDS[cell["evidence"] if cell["verdict"] == "fail" else None]].append(pair)
+    kinds["the answer"] = [tuple(answer)]
+    chosen = {*(tuple(cell.split(",")) for cell in cells), tuple(answer)}
+    heading("Cells", "Count", "Timed", "Mean", "Estimate")
+    total = Cost()
+    for kind, pairs in kinds.items():
+        picked = [pair for pair in pairs if pair in chosen]
+        picked = picked or random.Random(0).sample(pairs, min(sample, len(pairs)))
+        costs = [_cell(folder, day, names, pair, kind == "the answer") for pair in picked]
+        mean = sum(costs, Cost()) * (1 / len(costs))
+        row(kind, len(pairs), ", ".join(map(" + ".join, picked)), mean, mean * len(pairs))
+        total += mean * len(pairs)
+    print(f"\nThe plain matrix: {total}.")
+    if ours:
+        print(f"The main job: {ours}. Ratio: {total.over(ours)}.")
+
+
+def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair, passes: bool) -> Cost:
+    stack = read_stack(None)
+    probes = sorted((p for p in stack.probes if p.gpu != "needs"), key=lambda p: p.seconds)
+    (folder / "noxfile.py").write_text(
+        _NOXFILE.format(
+            python=str(interpreter(stack.python)),
+            pins=[[f"{name}=={version}" for name, version in zip(names, pair, strict=True)]],
+            ids=["one"],
+            rest=[str(wanted) for name, wanted in stack.packages.items() if name not in names],
+            day=day,
+            probes=[str(probe.script) for probe in probes],
+            env={**stack.env, "CUDA_VISIBLE_DEVICES": "", "PYTHONPYCACHEPREFIX": None},
+        )
+    )
+    with timed() as cost:
+        ended = run([sys.executable, "-m", "nox"], folder, {"UV": UV}, check=False)
+        run(["rm", "-rf", folder / ".nox"])
+    last = [line for line in ended.stderr.splitlines() if "Command" in line or "success" in line]
+    print(
+        f"{' + '.join(pair)}: {cost}: {last[-1][-110:] if last else ended.stderr}", file=sys.stderr
+    )
+    if passes != (ended.returncode == 0):
+        sys.exit(f"The plain matrix disagrees about {pair}:\n{ended.stdout}{ended.stderr}")
+    return cost
