@@ -1,5 +1,6 @@
 """`knowngood matrix`, with real uv and a real index."""
 
+import platform
 import random
 import subprocess
 import sys
@@ -118,7 +119,7 @@ def test_one_generation_is_on_disk_at_a_time(kg, index):
     assert {path.name for path in kg.cache.rglob("bulk?")} == {"bulk1"}
 
 
-def test_nothing_good_a_damaged_wheel_and_one_package(kg, index):
+def test_other_endings(kg, index):
     index.add("one", "1", requires=["two>5"])
     index.add("two", "1")
     stack = kg.write("stack.toml", STACK)
@@ -128,6 +129,10 @@ def test_nothing_good_a_damaged_wheel_and_one_package(kg, index):
     damaged.write_bytes(b"x" * damaged.stat().st_size)
     ran = kg("matrix", stack, "--static")
     assert (ran.status, verdicts(ran)["1", "6"][0]) == (4, "unjudged")
+
+    other = "x86_64" if platform.machine() == "aarch64" else "aarch64"
+    foreign = kg("matrix", stack, "--platform", f"{other}-manylinux_2_35")
+    assert (foreign.status, "Add --static" in foreign.err) == (2, True)
 
     alone = kg("matrix", kg.write("stack.toml", STACK.replace('two = "*"', "")))
     assert (alone.status, "needs two packages" in alone.err) == (2, True)

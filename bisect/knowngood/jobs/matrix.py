@@ -12,6 +12,7 @@ from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
+from knowngood.lab.platforms import runs_here
 from knowngood.model.errors import BadInput
 from knowngood.model.lock import portable
 from knowngood.model.matrix import FullCell, Matrix
@@ -50,6 +51,12 @@ def make_matrix(
         )
     if request.budget is None and options.require_gpu:
         raise BadInput("--static runs nothing, so it can't meet --require gpu.", "Drop one.")
+    platform = options.platform or stack.platform
+    if request.budget is not None and platform and not runs_here(platform):
+        raise BadInput(
+            f"Wheels for {platform} don't run on this host.",
+            "Add --static, or make the matrix on a host of that platform.",
+        )
     with open_setting("matrix", stack, options, _OnlyNews(progress)) as setting:
         if result := setting.lacks_gpu():
             return None, result, setting.folder.finish(result)

@@ -71,8 +71,9 @@ def gaps(module: Linking, wheels: Sequence[Wheel], also: Sequence[str] = ()) -> 
     if not _all_at_hand(module.needed, found):
         return []
     missing, kin = [], {}
+    found.sort(key=lambda place: len(place[2].names))  # A long table is slow to search.
     for symbol, version, library in module.undefined:
-        if library and library not in holder:
+        if not (library in holder if library else family(symbol)):
             continue
         at = next((a for a, p, lib in found if _defines(wheels[a], p, lib, symbol, version)), None)
         if at is None:
