@@ -13,8 +13,10 @@ from uv import find_uv_bin
 
 from support.wheels import shared_object
 
-MINOR = f"{sys.version_info.major}.{sys.version_info.minor}"
 NATIVE = f"py3-none-manylinux_2_17_{os.uname().machine}"
+
+OTHER = "x86_64" if os.uname().machine == "aarch64" else "aarch64"
+PLATFORM, FOREIGN = f"{OTHER}-manylinux_2_30", f"py3-none-manylinux_2_28_{OTHER}"
 
 BACKEND = """
 import os, pathlib, subprocess, zipfile
@@ -48,6 +50,18 @@ def write_stack(kg, packages, code, extra=""):
     probe = 'name = "smoke"\ncommand = ["python", "smoke.py"]\ninputs = ["smoke.py"]'
     kg.write("smoke.py", code)
     return kg.write("stack.toml", f"[packages]\n{lines}[[probes]]\n{probe}\n{extra}\n")
+
+
+def engine_and_cache(index):
+    """Only the oldest `cache` fits beside num 1.0 and nccl 2.0."""
+    for version in "1.0", "2.0":
+        index.add("engine", version, requires=["nccl==1.0", "num"])
+        index.add("nccl", version)
+        index.add("num", version)
+        index.add("extra", version)
+    index.add("cache", "1.0", requires=["num", "extra"])
+    index.add("cache", "2.0", requires=["num>=2"])
+    index.add("cache", "3.0", requires=["nccl==1.0"])
 
 
 def compiled_pair(index, sources=None, wheel=True):

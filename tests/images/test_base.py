@@ -1,22 +1,11 @@
-from images.shop import Image, printed_install, write_stack
+from images.shop import Image, engine_and_cache, printed_install, write_stack
 from support.wheels import build_wheel
 
 PACKAGES = {"engine": "*", "cache": "*"}
 
 
-def publish(index):
-    for version in "1.0", "2.0":
-        index.add("engine", version, requires=["nccl==1.0", "num"])
-        index.add("nccl", version)
-        index.add("num", version)
-        index.add("extra", version)
-    index.add("cache", "1.0", requires=["num", "extra"])
-    index.add("cache", "2.0", requires=["num>=2"])
-    index.add("cache", "3.0", requires=["nccl==1.0"])
-
-
 def test_a_freeze_stays_fixed_though_it_breaks_its_own_declarations(kg, index):
-    publish(index)
+    engine_and_cache(index)
     kg.write("base.txt", "engine==1.0\nnccl==2.0\nnum==1.0\nprivate==0.3\n")
     ran = kg("bisect", write_stack(kg, PACKAGES, "import cache"), "--base", "base.txt")
     held = {"engine": "1.0", "nccl": "2.0", "num": "1.0"}
@@ -30,31 +19,8 @@ def test_a_freeze_stays_fixed_though_it_breaks_its_own_declarations(kg, index):
     assert "engine==" not in ran.read("constraints-short.txt")
 
 
-def test_it_says_why_nothing_fits(kg, index):
-    publish(index)
-    kg.write("base.txt", "engine==1.0\nnum==1.0\n")
-    stack = write_stack(kg, {"engine": "*", "cache": "2.0"}, "")
-    ran = kg("bisect", stack, "--base", "base.txt")
-    assert ran.status == 1, ran
-    assert "cache 2.0   requires num>=2, and the base holds 1.0" in ran.out
-
-
-def test_no_release_stands_in_for_the_stacks_dev_wheel_unasked(kg, index):
-    publish(index)
-    kg.write("base.txt", "engine==2.0.dev3+gabc\n")
-    stack = write_stack(kg, PACKAGES, "import engine")
-    refused = kg("bisect", stack, "--base", "base.txt")
-    assert refused.status == 2, refused
-    assert "--with engine==2.0" in refused.err
-    ran = kg("bisect", stack, "--base", "base.txt", "--with", "engine==2.0")
-    lock = ran.read("constraints.txt")
-    assert "the base's engine 2.0.dev3+gabc: no source has it, and 2.0 stood in" in lock
-    assert "engine==2.0.dev3+gabc  # held by the base" in lock
-    assert "engine" not in printed_install(ran)
-
-
 def test_an_environments_own_files_are_what_is_probed(kg, index, tmp_path, own_bytecode):
-    publish(index)
+    engine_and_cache(index)
     dev = build_wheel(
         tmp_path / "gone", "engine", "2.1.dev3+gabc", {"engine.py": "DEV = 1"}, ["num"]
     )

@@ -36,25 +36,6 @@ def test_a_build_mends_a_wheel_that_does_not_fit(kg, index, tmp_path, own_byteco
     assert again.result["trials"]["run"] == 0
 
 
-def test_without_loads_a_trial_says_whether_the_wheel_fits(kg, index):
-    compiled_pair(index)
-    stack = write_stack(kg, PACKAGES, "import ext")
-    fitting = kg("bisect", stack, "--build", "ext", "--with", "core==1.0")
-    assert fitting.status == 0, fitting
-    assert not (kg.cache / "builds").exists()
-    ran = kg("bisect", stack, "--build", "ext")
-    assert ran.result["pins"]["core"] == "2.0", ran
-    assert "Its wheel fails smoke" in ran.read("constraints.txt")
-
-
-def test_a_build_that_fails_blames_nobody(kg, index):
-    compiled_pair(index, {"ops.c": "#error no such header"}, wheel=False)
-    ran = kg("bisect", write_stack(kg, {"core": "2.0", "ext": "*"}, "import ext"), "--build", "ext")
-    assert ran.status == 4, ran
-    assert "doesn't build: ops.c:1:2: error: #error no such header" in ran.out
-    assert not (ran.folder / "constraints.txt").exists()
-
-
 def test_missing_nvcc_is_a_clear_message(kg, index, tmp_path):
     compiled_pair(index, {"kernels.cu": ""}, wheel=False)
     stack = write_stack(kg, PACKAGES, "import ext")

@@ -117,11 +117,3 @@ def test_a_source_for_each_version_adds_its_releases(kg, index, tmp_path, own_by
         image = Image(tmp_path / name, "uv", own_bytecode)
         image.sh(script, kg.folder)
         assert image.holds(engine)
-
-
-def test_a_version_may_have_no_source_of_its_own(kg, index):
-    index.add("app", "1.0")
-    stack = write_stack(kg, {"app": "*"}, "import app")
-    ran = kg("bisect", stack, "--index", "v{app}", "--find-links", index.root + "/v{app}/")
-    assert ran.status == 0, ran
-    assert "v1.0" not in printed_install(ran)

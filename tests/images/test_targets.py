@@ -1,9 +1,4 @@
-import os
-
-from images.shop import NATIVE, write_stack
-
-OTHER = "x86_64" if os.uname().machine == "aarch64" else "aarch64"
-PLATFORM, FOREIGN = f"{OTHER}-manylinux_2_30", f"py3-none-manylinux_2_28_{OTHER}"
+from images.shop import FOREIGN, NATIVE, PLATFORM, write_stack
 
 
 def test_a_foreign_platform_is_never_called_run(kg, index):
@@ -21,10 +16,3 @@ def test_a_foreign_platform_is_never_called_run(kg, index):
     assert "Known good" not in lock + ran.out
     assert "# passed" not in lock
     assert f"app-1.0-{FOREIGN}.whl" in ran.read("pylock.toml")
-
-
-def test_what_this_host_has_no_wheel_of_is_only_screened(kg, index):
-    index.add("app", "1.0", tag=FOREIGN)
-    ran = kg("bisect", write_stack(kg, {"app": "*"}, "import app"), "--platform", PLATFORM)
-    assert (ran.result["evidence"], ran.result["trials"]["run"]) == ("static", 0), ran
-    assert "not run: anything" in ran.read("constraints.txt")

@@ -158,7 +158,10 @@ def _without_answer(search: Search, result: Result) -> Result:
     steps = [f"Each trial's log is in {setting.folder.shown('trials')}"] * tried
     steps += ["To try the rest: add --exhaustive"] * bool(result.untested)
     steps += [] if search.held.versions else filter(None, [setting.stack.if_held_back])
-    return replace(result, headline=headline, next_steps=tuple(steps))
+    notes = list(result.notes)
+    if unseen := search.held.unseen:
+        notes.append(f"No source has the base's {', '.join(unseen)}, so no trial had their files.")
+    return replace(result, headline=headline, notes=tuple(notes), next_steps=tuple(steps))
 
 
 def _since(search: Search, previous: Previous, result: Result, lock: Lock | None) -> Result:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -105,7 +106,8 @@ def _file(setting: Setting, base: Base, pin: ListedPin, beside: Pins) -> File | 
             return index.file_at(pin.location or "")
     wheel = setting.supply.wheel(pin.name, version, beside) if version else None
     # A checkout may call itself 1.0. Only a longer version says that two builds are one.
-    if pin.location and not (version and (version.local or version.is_devrelease)):
+    same_name = wheel and unquote(pin.location or "").partition("#")[0].endswith(wheel.filename)
+    if pin.location and not (same_name or (version and (version.local or version.is_devrelease))):
         wheel = None
     info = _record(base.folder, pin) if base.folder else None
     if info is None or version is None:

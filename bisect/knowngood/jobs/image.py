@@ -18,7 +18,7 @@ from knowngood.jobs.setting import Setting
 from knowngood.lab.repack import pure_wheel
 from knowngood.model.lock import Lock
 from knowngood.model.pins import File
-from knowngood.model.redact import without_credentials
+from knowngood.model.redact import redact
 from knowngood.outputs.fragment import PLACE, fragment
 from knowngood.outputs.lock import constraints, overrides_of
 
@@ -54,6 +54,7 @@ def write_fragment(setting: Setting, lock: Lock) -> str:
     )
     setting.folder.write("image/constraints.txt", constraints(inside))
     check = [_stack(setting, image)]
+    lacking = [p.name for p in setting.stack.probes if p.command and carried_files(p) is None]
     check += ["--cuda", str(lock.target.cuda)] if lock.target.cuda else []
     check += [word for gpu in lock.target.gpus for word in ("--gpu", gpu)]
     for line in overrides_of(lock):  # For a check, an address only says that any version will do.
@@ -62,7 +63,7 @@ def write_fragment(setting: Setting, lock: Lock) -> str:
     given = {name: inside.env.get(name, value) for name, value in setting.options.env.items()}
     check += [word for pair in given.items() for word in ("--env", "=".join(pair))]
     tool = f"./{_own_wheel(image).name}"
-    return setting.folder.write("Dockerfile.fragment", fragment(inside, tool, check))
+    return setting.folder.write("Dockerfile.fragment", fragment(inside, tool, check, lacking))
 
 
 def _variables(env: Mapping[str, str], image: Path) -> Iterator[tuple[str, str]]:
@@ -82,10 +83,12 @@ def _stack(setting: Setting, image: Path) -> str:
         return stack.name
     name = Path(stack.name).name
     text = Path(stack.name).read_text(errors="replace") if os.path.isfile(stack.name) else ""
-    setting.folder.write(f"image/stack/{name}", without_credentials(text))
+    setting.folder.write(f"image/stack/{name}", redact(text))
     for probe in (probe for probe in stack.probes if probe.command):
         for path, content in (carried_files(probe) or {}).items():
             setting.folder.write(f"image/stack/{path}", content)
+            if os.access(probe.folder / path, os.X_OK):
+                (image / "stack" / path).chmod(0o755)
     for value in stack.env.values():
         if os.path.isfile(value) and Path(value).is_relative_to(stack.folder):
             place_file(Path(value), image / "stack" / Path(value).relative_to(stack.folder))

@@ -185,7 +185,7 @@ def _unambiguous(setting: Setting, lock: Lock, pins: Pins) -> Lock:
         each = [Sources(address) for address in (*sources.indexes, sources.default_index)]
         each += [Sources(nothing, find_links=(links,)) for links in sources.find_links]
         views = [index.under(pins)]
-        if len(each) > 1 or sources.as_of:  # The user installs with no date.
+        if len(each) > 1:
             views = [Index(one, index.target, setting.cache.facts) for one in each]
         offers = index.each(lambda file: _offers(views, file.name), lock.files)
 

@@ -80,7 +80,8 @@ class Rebuilds:
         elif why and why.rebuild and why.rebuild in prefix.keys() - self._names - held.keys():
             release = self._supply.release(why.rebuild, prefix[why.rebuild], prefix)
             pins = {**held, **prefix}
-            if release and release.sdist and not self._published.lasting(pins):
+            others = (w for w in self._published.refutations(pins) if w.rebuild != why.rebuild)
+            if release and release.sdist and not (self._published.lasting(pins) or any(others)):
                 yield pins, why.rebuild
 
     def _allowed(self, name: str, pins: Pins) -> bool:

@@ -92,9 +92,9 @@ class Supply:
         self.loose = tuple(map(Requirement, [*map(self._held, sorted(broken)), *dropped]))
 
     def _stands_in(self, name: str, version: Version | None) -> bool:
-        """Never a far release: a private package may share its name with a stranger's."""
-        series = (r.version.release[:2] for r in self.releases(name) if r.wheel)
-        return version is not None and version.release[:2] in series
+        """Never a release known to be far: a private package may share a stranger's name."""
+        series = [r.version.release[:2] for r in self.releases(name) if r.wheel]
+        return version.release[:2] in series if version else bool(series)
 
     def _held(self, name: str) -> str:
         return self.line(name, self.base).replace(self.named(name), name, 1)

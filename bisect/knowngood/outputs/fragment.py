@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from knowngood.model.lock import Lock
+from knowngood.model.redact import redact
 from knowngood.model.sources import Sources
 from knowngood.outputs.lock import command, install_words, recipe, source_flags
 
@@ -14,9 +15,9 @@ PLACE = "/opt/knowngood"
 _OWN_PYTHON = Version("3.11")
 
 
-def fragment(lock: Lock, tool: str, check: Sequence[str]) -> str:
+def fragment(lock: Lock, tool: str, check: Sequence[str], lacking: Sequence[str]) -> str:
     """`lock` names files as the image sees them. `tool` is knowngood's wheel, and `check` is the
-    arguments that name the stack and the target."""
+    arguments that name the stack and the target. `lacking` are probes whose files were left."""
     lines = [
         f"# {' '.join(lock.title.split())} (evidence: {lock.evidence})",
         f"# Paste this after a FROM with Python {lock.target.minor_python} for "
@@ -42,7 +43,8 @@ def fragment(lock: Lock, tool: str, check: Sequence[str]) -> str:
         f"# The probes were also given {name}, whose value is not kept." for name in lock.passed
     ]
     lines += ["# A build sees no GPU. Run the same check with `--require gpu` where there is one."]
-    return "\n".join([*lines, _run(_check(lock, tool, check))]) + "\n"
+    lines += [f"# First copy the files of the probe {name} to image/stack." for name in lacking]
+    return redact("\n".join([*lines, _run(_check(lock, tool, check))])) + "\n"
 
 
 def _check(lock: Lock, tool: str, check: Sequence[str]) -> list[str]:
