@@ -1,6 +1,8 @@
 """The index client, against a real index on loopback."""
 
 import random
+import shutil
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +14,7 @@ from knowngood.index.client import Index
 from knowngood.model.errors import BadInput, Trouble, UnknownPackage
 from knowngood.model.sources import Sources
 from support.screens import TARGET
+from support.server import LocalIndex
 
 BULK = random.Random(0).randbytes(1 << 20)
 
@@ -77,6 +80,24 @@ def test_credentials_are_used_and_never_shown(index, client, tmp_path):
     with pytest.raises(BadInput, match="refused access") as refusal:
         client(index.url.replace("//", "//me:mistaken@")).releases("some-lib")
     assert "mistaken" not in str(refusal.value)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
+def test_certificates_are_checked(client, tmp_path, monkeypatch):
+    pem = str(tmp_path / "own.pem")
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test"
+    make += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "https_proxy", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with LocalIndex(tmp_path / "secure", tls=pem) as index:
+        publish(index)
+        with pytest.raises(Trouble, match="No secure connection"):
+            read(client(index.url))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", pem)
+        assert read(client(index.url))[1] == b"a = 1"
+        with pytest.raises(Trouble, match="No secure connection"):
+            read(client(index.url.replace("127.0.0.1", "localhost")))
 
 
 @pytest.mark.parametrize("fault", [503, 429, "cut"])

@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 import re
+import ssl
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,6 +35,7 @@ class LocalIndex:
     Switches, as keywords or attributes: `json`, `ranges`, `times`, `hashes`; `credentials`, as
     "user:password" or a pair, which `url` doesn't hold; and `fault`, which is given each request's
     path and returns None, a status, "stall" or "cut". `requests` lists the paths asked for.
+    With `tls`, a file that holds a key and its certificate, it serves HTTPS.
     """
 
     def __init__(
@@ -46,10 +48,11 @@ class LocalIndex:
         hashes=True,
         credentials=None,
         fault=None,
+        tls=None,
     ):
         self.folder = Path(folder)
         self.json, self.ranges, self.times, self.hashes = json, ranges, times, hashes
-        self.credentials, self.fault = credentials, fault
+        self.credentials, self.fault, self.tls = credentials, fault, tls
         self.requests = []
         self.projects = {}
         self.closing = threading.Event()
@@ -58,7 +61,11 @@ class LocalIndex:
         self.closing.clear()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
-        self.root = f"http://127.0.0.1:{self._server.server_port}"
+        if self.tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self.tls)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.root = f"http{'s' if self.tls else ''}://127.0.0.1:{self._server.server_port}"
         self.url, self.links_url = f"{self.root}/simple", f"{self.root}/files/"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self

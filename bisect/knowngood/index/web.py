@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies
 
 from knowngood.model.errors import BadInput, Trouble
 from knowngood.model.redact import without_credentials
@@ -178,6 +179,8 @@ class Web:
         """Proxies, certificates and netrc are looked up once a host: that is most of a request."""
         import requests
 
+        from knowngood.index.tls import SharedTrust
+
         parts = urlsplit(url)
         host = parts.scheme, parts.netloc
         with self._lock:
@@ -187,6 +190,8 @@ class Web:
                 self._session.headers["User-Agent"] = "knowngood"
                 for scheme in ("http://", "https://"):
                     self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
+                if not requests.utils.select_proxy("https://host", getproxies()):
+                    self._session.mount("https://", SharedTrust(pool_maxsize=32))
             if host not in self._settings:
                 found = requests.Session().merge_environment_settings(url, {}, True, None, None)
                 self._settings[host] = {**found, "auth": requests.utils.get_netrc_auth(url)}
