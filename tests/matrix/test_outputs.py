@@ -54,6 +54,7 @@ MATRIX = Matrix(
     "<b>title</b>",
     ("Terms.",),
     "knowngood matrix",
+    "SEED=0",
 )
 VISIT = """<script>
 const seen = {}, all = [...document.querySelectorAll("td button")];
@@ -66,7 +67,7 @@ seen.failed = [text("pair"), text("reason"), text("install")];
 all[0].dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
 seen.moved = document.activeElement === all[1];
 all[1].click();
-seen.passed = ["evidence", "install", "probes", "standIns", "environment"].map(text);
+seen.passed = ["evidence", "install", "variables", "probes", "standIns", "environment"].map(text);
 choose("cuda", "12");
 seen.cuda = [signs(), text("misfit")];
 choose("cuda", "");
@@ -122,7 +123,7 @@ def test_the_page_in_a_browser(tmp_path):
         "moved": True,
         "passed": [
             "cpu: the probes ran the real code, with no GPU",
-            *["uv x", "smoke: pass (cpu)", "no kernel ran", "dep==3"],
+            *["uv x", "SEED=0", "smoke: pass (cpu)", "no kernel ran", "dep==3"],
         ],
         "cuda": ["✗/b○", "It needs CUDA 13."],
         "newGpu": "✗✓b/",

@@ -65,7 +65,7 @@ def make_matrix(
         walk = walk_of(setting, screen, rebuilds)
         rows, pair = screened(setting, screen, walk), (walk.names[0], walk.names[1])
         terms, title = tuple(_terms(setting, request)), stack.title or portable(stack.name)
-        matrix = Matrix(pair, rows, title, terms, _command(setting, request))
+        matrix = Matrix(pair, rows, title, terms, _command(setting, request), _variables(setting))
         steps = []
         if request.budget is not None:
             runner = Runner(setting, walk, rebuilds)
@@ -181,8 +181,12 @@ def _terms(setting: Setting, request: Request) -> Iterator[str]:
     if setting.no_gpu and any(probe.gpu != "no" for probe in stack.probes):
         yield f"No probe ran on a GPU: {setting.no_gpu}."
     if stack.env:
-        yield redact(f"Variables: {', '.join(f'{n}={v}' for n, v in stack.env.items())}.")
+        yield f"Variables: {_variables(setting)}."
     yield from stack.notes
+
+
+def _variables(setting: Setting) -> str:
+    return redact(command(f"{name}={value}" for name, value in setting.stack.env.items()))
 
 
 def _command(setting: Setting, request: Request) -> str:

@@ -63,6 +63,8 @@ class Matrix:
     """Sentences on what the verdicts hold for."""
     command: str
     """What makes it again."""
+    variables: str = ""
+    """Those that the probes ran with, as a shell sets them."""
 
     @property
     def columns(self) -> list[Version]:
