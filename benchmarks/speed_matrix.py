@@ -6,6 +6,7 @@ its kind, as the static screen sorts them, that come before the answer.
 
 import json
 import random
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -80,10 +81,10 @@ def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair, passes: bool
     with timed() as cost:
         ended = run([sys.executable, "-m", "nox"], folder, {"UV": UV}, check=False)
         run(["rm", "-rf", folder / ".nox"])
-    last = [line for line in ended.stderr.splitlines() if "Command" in line or "success" in line]
-    print(
-        f"{' + '.join(pair)}: {cost}: {last[-1][-110:] if last else ended.stderr}", file=sys.stderr
-    )
+    last = ["", *re.findall(r"nox > (?:Command|Session.* successful).*", ended.stderr)]
+    print(f"{' + '.join(pair)}: {cost}: {last[-1][-110:]}", file=sys.stderr)
+    if "exit code 2" in last[-1] and "uv pip" in last[-1]:
+        sys.exit(f"uv had trouble with {pair}, so its time says nothing:\n{ended.stderr}")
     if passes != (ended.returncode == 0):
         sys.exit(f"The plain matrix disagrees about {pair}:\n{ended.stdout}{ended.stderr}")
     return cost

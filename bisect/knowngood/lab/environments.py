@@ -134,6 +134,7 @@ class Environments:
             self._shredder.wait()
             with home.lock:
                 _clear(home.folder, self._uv)
+        sweep(self._cache, self._uv)  # even if the ledger had every trial of this run
 
     def _acquire(self, files: tuple[File, ...], sources: Sources) -> Environment:
         with self._building.setdefault(files, threading.Lock()):
