@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -70,19 +69,21 @@ def run(case: Case, offered: list[str], work: Path) -> tuple[bool, str]:
     return done.returncode == 0, done.stdout
 
 
-def explain(log: Path, cache: str) -> tuple[float, list[dict[str, Any]]]:
+def explain(log: Path, cache: str) -> tuple[str, list[dict[str, Any]]]:
     command = [str(Path(sys.executable).with_name("knowngood")), "explain", str(log), "--json"]
     with tempfile.TemporaryDirectory() as folder:
-        started = time.monotonic()
+        before = os.times()
         done = subprocess.run(
             [*command, "--run-dir", f"{folder}/run"],
             env=os.environ | {"KNOWNGOOD_CACHE_DIR": cache},
             capture_output=True,
             text=True,
         )
+        spent = [now - then for now, then in zip(os.times(), before, strict=True)]
     if done.returncode not in (0, 4):
         raise SystemExit(done.stderr)
-    return time.monotonic() - started, json.loads(done.stdout).get("findings", [])
+    took = f"{spent[4]:4.1f} s ({spent[2] + spent[3]:4.1f} CPU)"
+    return took, json.loads(done.stdout).get("findings", [])
 
 
 def works(name: str, case: Case, offered: list[str], work: Path) -> bool:
@@ -93,22 +94,22 @@ def works(name: str, case: Case, offered: list[str], work: Path) -> bool:
     return bool(json.loads(kept.read_text())["passed"])
 
 
-def measure(name: str, case: Case, work: Path) -> bool:
+def measure(name: str, case: Case, work: Path, shared: str | None) -> bool:
     log = work / f"{name}.log"
     with tempfile.TemporaryDirectory() as cache:
-        cold, findings = explain(log, cache)
-        warm, _ = explain(log, cache)
+        took, findings = explain(log, shared or cache)
+        took = "" if shared else f"{took}, cached {explain(log, cache)[0]}"
     named = {package for finding in findings for package in finding["packages"]}
     offered = [pin for finding in findings for pin in finding["requirements"]]
     right = named == set(case["packages"])
     if not case["packages"]:
-        print(f"{name:30} {'A FINDING' if findings else 'no finding'}  {cold:4.1f} s", flush=True)
+        print(f"{name:30} {'A FINDING' if findings else 'no finding'}  {took}", flush=True)
         return not findings
     mended = bool(offered) and works(name, case, offered, work)
     confidence = findings[0]["confidence"] if findings else "no finding"
     print(
         f"{name:30} packages {'right' if right else 'WRONG'}  pins {'work' if mended else 'FAIL'}"
-        f"  {cold:4.1f} s, cached {warm:3.1f} s  {confidence}  {' '.join(offered)}",
+        f"  {took}  {confidence}  {' '.join(offered)}",
         flush=True,
     )
     return right and mended
@@ -119,6 +120,7 @@ def main() -> int:
     parser.add_argument("work", type=Path)
     parser.add_argument("only", nargs="*", metavar="GROUP_OR_CASE")
     parser.add_argument("--logs-only", action="store_true", help="produce the failures, and stop")
+    parser.add_argument("--cache", help="keep facts here for all cases, and time nothing")
     args = parser.parse_args()
     work = args.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
@@ -132,7 +134,7 @@ def main() -> int:
             log.write_text(output)
     if args.logs_only:
         return 0
-    right = sum(measure(name, case, work) for name, case in cases.items())
+    right = sum(measure(name, case, work, args.cache) for name, case in cases.items())
     print(f"{right} of {len(cases)} were right")
     return 0 if right == len(cases) else 1
 

@@ -91,9 +91,9 @@ def main() -> None:
     args = parser.parse_args()
     count = [sys.executable, "-c", "import sys; print(sum(1 for _ in sys.stdin))"]
     measure("counting lines in Python", count, text(args.megabytes, False))
-    for label, one_line in (("explain", False), ("explain, all on one line", True)):
+    for label, one_line in (("explain", False), ("a tenth of it, on one line", True)):
         command = [sys.executable, "-m", "knowngood", "explain"]
-        screen = measure(label, command, text(args.megabytes, one_line))
+        screen = measure(label, command, text(args.megabytes // (10 if one_line else 1), one_line))
         if b"only PTX" not in screen:
             raise SystemExit(f"The last line was missed:\n{screen.decode()}")
     own = (HEALTHY + NOISE).format(n=7) + LAST

@@ -259,6 +259,15 @@ class TestCompiled:
         found = world.finding("ModuleNotFoundError: No module named 'fast.new'\n", "torch==2.0\n")
         assert found["requirements"] == ["fast>=1.1,<2.0"]
 
+    def test_a_plug_in_that_fell_behind_moves_to_a_release_that_loads(self, world, kernels):
+        world.add("server", "1.0", "cdiv = 1")
+        world.add("server", "2.0", "")
+        old = {"fast/__init__.py": "from server import cdiv"}
+        world.add("fast", "0.9", old, ["torch"], tag=LINUX)
+        log = world.crash("import fast", "fast==0.9", "server==2.0")
+        assert world.finding(log)["requirements"] == ["server<2.0"]
+        assert world.finding(log, "torch==2.1\n")["requirements"] == ["fast>=2.0"]
+
     def test_a_library(self, world):
         for version, needed in (("1.0", "libwarp.so.12"), ("2.0", "libwarp.so.13")):
             module = shared_object("int a;", link=[shared_object("int b;", soname=needed)])

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
@@ -28,6 +29,14 @@ SAMPLES = {
     "stale-tokens-after-preemption": (
         "lmcache==0.3.10\nThe number of tokens is more than the number of blocks.Something\n",
         *("0.3.10", "0.3.11"),
+    ),
+    "resumed-as-a-new-request": (
+        "Using V2 Model Runner\nThe number of retrieved tokens is less than the expected number\n",
+        *("V2", "V1"),
+    ),
+    "prefetched-chunk-released-twice": (
+        "{'enable_async_loading': True}\n    assert memory_obj.tensor is not None\n",
+        *("True", "False"),
     ),
     "keys-differ-between-processes": (
         "export LMCACHE_REMOTE_URL=lm://a:1\nexport A=0\n"
@@ -106,10 +115,12 @@ SAMPLES = {
 @pytest.mark.parametrize("name", ISSUES)
 def test_each_issue_is_found_and_can_be_ruled_out(world, name):
     issue, (log, old, new) = ISSUES[name], SAMPLES[name]
-    assert re.fullmatch(r"https://github\.com/[\w-]+/[\w-]+/(?:issues|pull)/\d+", issue.source)
+    thread = re.fullmatch(r"https://github\.com/[\w-]+/[\w-]+/(?:issues|pull)/\d+", issue.source)
+    assert thread or (Path(__file__).parents[2] / issue.source).is_file()
     found = world.finding(log)
     assert (found["source"], found["owner"]) == (issue.source, issue.owner)
     assert found["confidence"] == "likely"
+    assert bool(found.get("report")) != bool(thread)
     others = world.explain(log.replace(old, new))["findings"]
     assert issue.source not in [other.get("source") for other in others]
 

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     text = folder.finish(result)
     _show(result, console if args.json else Console(highlight=False))
     if args.json:
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode())
     return result.status.exit_status
 
 

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from knowngood.diagnosis import absent
 from knowngood.diagnosis.caller import Caller
 from knowngood.diagnosis.confirm import code_for, hunt
-from knowngood.diagnosis.native import loading
+from knowngood.diagnosis.native import loading, loose_host
 from knowngood.diagnosis.needs import Need, asker
 from knowngood.diagnosis.shelf import Installed, Shelf, stretches
 from knowngood.diagnosis.survey import spread
@@ -181,7 +181,7 @@ class _Case:
             cause += f"the installed {known}."
         else:
             cause += f"{stretches(self.releases, [n in at for n in range(len(has))])}."
-        fix, declared = window.advice, caller.declares(name)
+        fix, requirement, declared = window.advice, window.requirement, caller.declares(name)
         broken = not caller.allows(name, [release.version for release in lacking])
         if broken:
             last = f"{caller.name} {caller.releases[-1].version}"
@@ -189,6 +189,9 @@ class _Case:
         elif caller.name != name and (other := caller.without(need, later=not window.upgrade)):
             if window.upgrade:
                 fix += f" Or go back to {other.name} {other.version}, which doesn't do that."
+            elif not declared and (ahead := _catch_up(self.shelf, caller, other)):
+                requirement = ahead.requirement
+                fix = f"{ahead.advice} Those link against what is installed. Or: {fix}"
             else:
                 fix += f" Or upgrade {other.name}: {other.version} no longer does that."
         code = code_for(need, next(iter(self.suspect.places), ""))
@@ -198,7 +201,7 @@ class _Case:
             confidence="confirmed" if self._certain(at, good, bad) else "likely",
             cause=cause,
             fix=fix,
-            requirements=(window.requirement,),
+            requirements=(requirement,),
             confirm=hunt(
                 self.shelf, name, window.nearest.version, self.releases[bad].version, code
             ),
@@ -229,6 +232,17 @@ class _Case:
             return str(self.caller) if self.caller.member else None
         plugin = self.shelf.declared(self.releases[at[-1]], caller) is not None
         return self.shelf.owner(name if plugin and name not in self.caller.requires else caller)
+
+
+def _catch_up(shelf: Shelf, caller: Caller, mended: Release) -> Window | None:
+    """For a compiled plug-in that fell behind: its mended releases that load here. Moving it is a
+    smaller step than taking the program that it plugs into, and their host, back in time."""
+    releases = shelf.releases(mended.name)
+    later = [release.version >= mended.version for release in releases]
+    if loose_host(shelf, mended) is None:
+        return None
+    at = [releases.index(release) for release in caller.releases]
+    return choose(shelf, releases, loading(shelf, releases, later), at, None)
 
 
 def _allows(specifier: SpecifierSet, release: Release) -> bool:

@@ -108,18 +108,23 @@ class _Binary:
         return any(self.wanting[max(0, position - 1) : position + 2])
 
 
-def loading(shelf: Shelf, releases: Sequence[Release], fits: Sequence[bool]) -> list[bool]:
-    """Of those that fit, the releases whose compiled modules link against the installed host.
-    It matters where a package declares the host loosely, so that no resolver would know."""
-    chosen = [release for release, fit in zip(releases, fits, strict=True) if fit]
-    if not chosen or not any(shelf.wheel(release).compiled for release in chosen[-1:]):
-        return list(fits)
-    name, hosts = chosen[0].name, set(shelf.lore.libraries.values())
-    asked = (shelf.declared(chosen[-1], host) for host in hosts)
+def loose_host(shelf: Shelf, release: Release) -> Release | None:
+    """The installed host of a compiled release that declares it loosely, so that no resolver
+    would know whether the two fit."""
+    if not shelf.wheel(release).compiled:
+        return None
+    asked = (shelf.declared(release, host) for host in set(shelf.lore.libraries.values()))
     loose = any(s is not None and not str(s).startswith("==") for s in asked)
-    host = shelf.host(name)[0] if loose else None
+    return shelf.host(release.name)[0] if loose else None
+
+
+def loading(shelf: Shelf, releases: Sequence[Release], fits: Sequence[bool]) -> list[bool]:
+    """Of those that fit, the releases whose compiled modules link against the installed host."""
+    chosen = [release for release, fit in zip(releases, fits, strict=True) if fit]
+    host = loose_host(shelf, chosen[-1]) if chosen else None
     if host is None:
         return list(fits)
+    name = chosen[0].name
     libraries = [f"{start}.so" for start in shelf.lore.libraries if start.startswith("lib")]
 
     def loads(wheel: Wheel) -> bool:

@@ -87,7 +87,7 @@ def with_reports(result: Result, diagnosis: Diagnosis, folder: RunFolder) -> Res
     """Draft a report for each finding that has an owner and no known thread."""
     findings, steps, taken = [], [], set()
     for number, finding in enumerate(result.findings, 1):
-        if finding.owner and not finding.source:
+        if finding.owner and "://" not in finding.source:
             name = finding.packages[0] + (f"-{number}" if finding.packages[0] in taken else "")
             taken.add(name)
             form = next(
