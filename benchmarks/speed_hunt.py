@@ -76,7 +76,7 @@ class PlainHunt:
         if (key := " ".join(lines)) not in self.tried:
             place = self._folder / "plain"
             run([UV, "venv", "--clear", "--python", self._python, place])
-            install = (UV, "pip", "install", "--python", place, "--no-deps", "--no-build", *lines)
+            install = [UV, "pip", "install", f"--python={place}", "--no-deps", "--no-build", *lines]
             check = (place / "bin/python", "check.py")
             self.tried[key] = not run(install, check=False).returncode and bool(
                 run(check, self._case, {"PYTHONPYCACHEPREFIX": ""}, check=False).returncode
