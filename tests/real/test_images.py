@@ -6,6 +6,7 @@ The fragments' last step installs knowngood's own dependencies from the default 
 import json
 import re
 import subprocess
+import zipfile
 
 import pytest
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
@@ -144,6 +145,15 @@ def test_frozen_base_and_a_source_build(kg, index, ways):
     base = f"pip install -r frozen.txt --index-url {index.url}"
     for image in ways(ran, base):
         assert image.holds(built) and image.holds(engine), image.folder
+
+
+def test_the_copy_of_knowngood_has_its_command(kg, index):
+    """An image whose own Python is too old starts it by that name."""
+    index.add("app", "1.0")
+    ran = kg("bisect", write_stack(kg, {"app": "*"}, ""))
+    with zipfile.ZipFile(next(ran.folder.glob("image/knowngood-*.whl"))) as wheel:
+        (scripts,) = [name for name in wheel.namelist() if name.endswith("entry_points.txt")]
+        assert b"knowngood.cli.main:main" in wheel.read(scripts)
 
 
 def test_recipe_by_pip(kg, index, tmp_path, own_bytecode):

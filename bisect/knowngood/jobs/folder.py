@@ -41,7 +41,7 @@ class RunFolder:
 
     def finish(self, result: Result) -> str:
         """Write result.json, and return its text."""
-        text = json.dumps(as_json(result), indent=2, ensure_ascii=False) + "\n"
+        text = json.dumps(as_json(result), indent=2) + "\n"
         self.write("result.json", text)
         return text
 

@@ -103,11 +103,13 @@ def _own_wheel(image: Path) -> Path:
         "knowngood/_probes": shipped.PROBES,
         "knowngood/_constraints": shipped.CONSTRAINTS,
     }
-    members = {
+    members: dict[str, Path | bytes] = {
         f"{prefix}/{path.relative_to(folder)}": path
         for prefix, folder in folders.items()
         for path in folder.rglob("*")
         if path.suffix in _SHIPPED
     }
+    scripts = (own.read_text("entry_points.txt") or "").encode()
+    members[f"knowngood-{own.version}.dist-info/entry_points.txt"] = scripts
     metadata = (own.read_text("METADATA") or "").partition("\n\n")[0] + "\n"
     return pure_wheel(image, "knowngood", Version(own.version), metadata.encode(), members)

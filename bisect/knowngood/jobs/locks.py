@@ -111,6 +111,7 @@ def confirm_command(setting: Setting, lock: Lock, path: str) -> str:
     options, name = setting.options, setting.stack.name
     words = ["knowngood", "check", *([] if name == default_name() else [name])]
     words += ["--constraints", path]
+    words += ["--gpu", *options.gpus] if len(options.gpus) == 1 else []  # A host has one kind.
     words += [w for pair in options.env.items() for w in ("--env", "=".join(pair))]
     words += [w for variable in options.pass_env for w in ("--pass-env", variable)]
     words += [w for line in overrides_of(lock) for w in ("--override", line)]

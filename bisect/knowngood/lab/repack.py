@@ -41,7 +41,7 @@ def write_wheel(path: Path, info: str, members: Mapping[str, Path | bytes]) -> P
 
 
 def pure_wheel(
-    folder: Path, name: str, version: Version, metadata: bytes, members: Mapping[str, Path]
+    folder: Path, name: str, version: Version, metadata: bytes, members: Mapping[str, Path | bytes]
 ) -> Path:
     info = f"{stem(name, version)}.dist-info"
     tag = b"Wheel-Version: 1.0\nGenerator: knowngood\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
