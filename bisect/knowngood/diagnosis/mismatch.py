@@ -193,7 +193,7 @@ class _Case:
                 requirement = ahead.requirement
                 fix = f"{ahead.advice} Those link against what is installed. Or: {fix}"
             else:
-                fix += f" Or upgrade {other.name}: {other.version} no longer does that."
+                fix += f" Or upgrade {other.name}: {other.version} no longer does that there."
         code = code_for(need, next(iter(self.suspect.places), ""))
         return Finding(
             packages=tuple(dict.fromkeys(filter(None, (name, caller.name)))),

@@ -1,5 +1,7 @@
 """A report draft for a finding. It rests on a log and on wheel contents, and says so."""
 
+import re
+
 from knowngood.model.log import Setting
 from knowngood.model.redact import redact
 from knowngood.model.report import Form, Section
@@ -41,7 +43,8 @@ def render_finding(finding: Finding, setting: Setting, form: Form | None, home: 
             folded("What the log shows", fenced("\n".join([f"# {describe(setting)}", *pins])))
         ],
     }
-    title = f"{code(shortened(lines[-1], 100))} with {' and '.join(finding.packages)}"
+    error = re.sub(r" \(\S*[/\\].*", "", lines[-1] if lines else finding.cause)
+    title = f"{code(shortened(error, 100))} with {' and '.join(finding.packages)}"
     blocks = [f"# {form.title}{title}", f"For {finding.owner}. Search its issues before filing."]
     for section in form.sections:
         blocks += [f"### {section.heading}", *(p for part in section.parts for p in parts[part])]
