@@ -26,7 +26,8 @@ CASES = {
         ("end_to_end_on_cpu", V1_RUNNER, PASSES),
         ("preemption", {}, "a resumed request gets wrong KV"),
         ("kv_roundtrip", ASYNC, "assert memory_obj.tensor is not None"),
-        ("connector_init", MP | {"LMCACHE_USE_UPSTREAM_MP": "1"}, "not LMCache's"),
+        # vLLM's own class doesn't even start on this LMCache.
+        ("connector_init", MP | {"LMCACHE_USE_UPSTREAM_MP": "1"}, "ParallelStrategy"),
     ],
     "vllm==0.26.0 lmcache==0.5.2": [
         ("kv_roundtrip", V1_RUNNER, "cache hits return wrong KV"),
