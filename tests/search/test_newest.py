@@ -103,6 +103,13 @@ def test_a_long_run_of_failures_is_galloped_over():
     assert len(found.untested) + len(found.rejected) == 139
 
 
+def test_the_failures_are_not_galloped_over_again_beside_the_answers_dependencies():
+    world = World({"a": 40, "x": 2}, lambda at: fails("broken") if at["a"] > 20 else passes())
+    world.requires = {("a", n): ["x<1.1" if n <= 20 else "x"] for n in range(40)}
+    assert search(world, ("a",)).environment == pins(a=20, x=0)
+    assert {t["a"] for t in world.trials if t["x"] == v(0) and t["a"] > v(20)} == {v(21)}
+
+
 def test_a_dependency_that_drifted_is_capped_and_the_others_stay_new():
     world = World(
         {"a": 4, "x": 12, "y": 12}, lambda at: fails("drift") if at["x"] >= 8 else passes()

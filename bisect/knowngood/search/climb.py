@@ -60,6 +60,8 @@ class Climb:
         self.walk, self._workshop = walk, workshop
         self.best: Point | None = None
         self._failures: dict[PinSet, Point] = {}
+        self._climbed: dict[PinSet, Point] = {}
+        """For each prefix, the best that was reached when its axis had nothing more to give."""
 
     @property
     def failures(self) -> list[Point]:
@@ -71,7 +73,8 @@ class Climb:
             self._first({})
             self._last_resort()
             for depth in range(len(self.walk.names) if self.best else 0):
-                self._axis(self._prefix(depth))
+                if self._climbed.get(freeze(self._prefix(depth))) != self.best:
+                    self._axis(self._prefix(depth))
             return self.best
         for pins in self.walk.completions({}):
             if self._passes(pins, (self._fresh, self._own_day)):
@@ -145,6 +148,7 @@ class Climb:
             if (boundary := next((s for s in newer if self._fresh(s)), None)) is not None:
                 self._passes(boundary, (self.held, self._fresh, self._oldest))
             if self.best is reached and (before is reached or self._settled(prefix)):
+                self._climbed[freeze(prefix)] = reached
                 return tops
 
     def _settled(self, prefix: Pins) -> bool:
