@@ -18,6 +18,7 @@ def test_a_build_mends_a_wheel_that_does_not_fit(kg, index, tmp_path, own_byteco
     lock = ran.read("constraints.txt")
     assert "# built: ext against core 2.0" in lock
     assert "needs core_one" in lock
+    assert f"#   {printed_install(ran)}\n" in lock
     assert str(tmp_path) not in lock + ran.read("pylock.toml") + ran.read("Dockerfile.fragment")
     (wheel,) = (ran.folder / "wheels").iterdir()
 

@@ -58,7 +58,7 @@ def checkout(folder, name, version, requires, code):
 def short_install(ran):
     """The command in the short file's header, for the folder in which knowngood ran."""
     line = ran.read("constraints-short.txt").splitlines()[1].removeprefix("#   ")
-    return re.sub(r" (\S+\.txt)", rf" {ran.folder.name}/\1", line)
+    return re.sub(r" ([\w-]+\.txt)", rf" {ran.folder.name}/\1", line)
 
 
 @pytest.fixture

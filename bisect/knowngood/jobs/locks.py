@@ -84,7 +84,9 @@ def check_destination(path: Path | None) -> None:
 def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Written:
     folder = setting.folder
     own = _beside(lock, folder.path)
-    path = folder.write("constraints.txt", constraints(own))
+    path = folder.write(
+        "constraints.txt", constraints(own, _named(own, folder.path / "constraints.txt"))
+    )
     folder.write("pylock.toml", pylock(own, folder.path))
     notes = []
     if also and _outranks(also, lock):
@@ -93,7 +95,8 @@ def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Writte
             "Delete it first if that is what you want."
         )
     elif also:
-        write_whole(also, constraints(_beside(lock, also.absolute().parent), also.name))
+        other = _beside(lock, also.absolute().parent)
+        write_whole(also, constraints(other, _named(other, also)))
         path = shown(also)
     return Written(path, install_command(lock, path), tuple(notes))
 
@@ -103,8 +106,9 @@ def write_short(setting: Setting, lock: Lock, reasons: Mapping[str, str]) -> str
     name, folder = "constraints-short.txt", setting.folder
     if lines := overrides_of(lock):
         folder.write("overrides.txt", "\n".join(lines) + "\n")
-    text = short_constraints(_beside(lock, folder.path), name, reasons, "overrides.txt")
-    return folder.write(name, text)
+    own = _beside(lock, folder.path)
+    short, overrides = (_named(own, folder.path / file) for file in (name, "overrides.txt"))
+    return folder.write(name, short_constraints(own, short, reasons, overrides))
 
 
 def confirm_command(setting: Setting, lock: Lock, path: str) -> str:
@@ -143,6 +147,15 @@ def _beside(lock: Lock, folder: Path) -> Lock:
     built = {build.wheel.name for build in lock.builds}
     files = (placed(f, folder / "wheels") if f.name in built else f for f in lock.files)
     return replace(lock, files=tuple(files))
+
+
+def _named(lock: Lock, path: Path) -> str:
+    """For its own header. A lock with paths from the current folder must be installed from it."""
+    sources = lock.sources
+    addresses = [*(file.url for file in lock.files), *sources.indexes, *sources.find_links]
+    paths = filter(None, map(local_path, addresses))
+    here = any(local.is_relative_to(Path.cwd()) for local in paths)
+    return shown(path) if here and path.absolute().is_relative_to(Path.cwd()) else path.name
 
 
 def _outranks(path: Path, lock: Lock) -> bool:
