@@ -64,13 +64,23 @@ def _draft(setting: Setting, culprit: Culprit, notes: Sequence[str]) -> Draft:
     elsewhere = sources.default_index or sources.indexes or sources.find_links
     wheels = [setting.supply.wheel(culprit.name, v) for v in (culprit.last_good, culprit.first_bad)]
     report = replace(
-        _report(setting, to, culprit.failure, culprit.fails, notes),
+        _report(setting, to, culprit.failure, culprit.fails, [*_company(culprit), *notes]),
         culprit=culprit,
         repro=make_repro(setting, culprit, used_by(setting, culprit.failure.probe, contents)),
         project=contents.metadata(culprit.name),
         release_links={w.version: w.url for w in wheels if w and (elsewhere or w.direct)},
     )
     return _write(setting, culprit.name, report)
+
+
+def _company(culprit: Culprit) -> list[str]:
+    name, passes, fails = culprit.name, culprit.passes, culprit.fails
+    if not culprit.apart:
+        return [f"No trial could part {name} from the other pins that differ: any may be at fault."]
+    moved = any(
+        fails.get(other, passes[other]) != passes[other] for other in passes.keys() - {name}
+    )
+    return [f"A further trial, with only {name} moved, puts the fault in it."] * moved
 
 
 def _report(

@@ -23,6 +23,8 @@ class Culprit:
     skipped: tuple[Version, ...] = ()
     moves_with: tuple[str, ...] = ()
     only_with: tuple[str, ...] = ()
+    apart: bool = True
+    """False where the two sides differ in other pins too, and no trial could tell them from it."""
     vanished: Mapping[str, Version] = field(default_factory=dict)
     """Packages that it stopped requiring. A trial showed that adding them mends the failure."""
     cap: Version | None = None

@@ -20,7 +20,7 @@ _LONGEST = 170
 class _Release:
     refuted: list[Refutation] = field(default_factory=list)
     tried: list[Refutation] = field(default_factory=list)
-    untested: int = 0
+    untested: list[Pins] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
@@ -40,7 +40,7 @@ def why_not(result: Result) -> list[tuple[str, str]]:
     for why in result.rejected:
         (release(why.pins).tried if why.kind == "trial" else release(why.pins).refuted).append(why)
     for pins in result.untested:
-        release(pins).untested += 1
+        release(pins).untested.append(pins)
     rows = []
     for name in (name for name in result.featured if name in axes):
         newest_first = sorted(axes[name].items(), reverse=True)
@@ -60,15 +60,22 @@ def _reason(run: Sequence[_Release]) -> str:
     if run[0].summary:
         return _short(run[0].summary)
     tried = [why for release in run for why in release.tried]
-    untested = sum(release.untested for release in run)
-    counts = [f"{len(tried)} tried"] * bool(tried) + [f"{untested} untested"] * bool(untested)
+    # Counted by the first two packages: the rest would multiply the figures, and say nothing.
+    ran = {_pair(why.pins) for why in tried}
+    untested = {_pair(pins) for release in run for pins in release.untested}
+    untested = untested - ran if ran else untested
+    counts = [f"{len(ran)} tried"] * bool(ran) + [f"{len(untested)} untested"] * bool(untested)
     if not tried:
         return counts[0]
     kinds = Counter(why.summary for why in tried)
     commonest, count = kinds.most_common(1)[0]
-    counts += [f"{len(tried) - count} failed in other ways"] * (count < len(tried))
+    counts += ["some failed in other ways"] * (count < len(tried))
     example = next(why for why in reversed(tried) if why.summary == commonest)
     return f"{_short(example.reason)} ({', '.join(counts)})"
+
+
+def _pair(pins: Pins) -> tuple[Version, ...]:
+    return tuple(pins.values())[:2]
 
 
 def _short(text: str) -> str:

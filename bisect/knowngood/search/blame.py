@@ -174,7 +174,8 @@ class Blame:
                 f"{name} can't be tried apart from {', '.join(_differing(passes, fails, name))}: "
                 "the fault may lie in any of them."
             )
-        return self._newcomer(name, passes, fails, cleared) or self.describe(name, passes, fails)
+        culprit = replace(self.describe(name, passes, fails), apart=guilty == name)
+        return self._newcomer(name, passes, fails, cleared) or culprit
 
     def _newcomer(
         self, name: str, passes: Pins, fails: Pins, cleared: Sequence[str]
