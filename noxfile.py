@@ -69,6 +69,22 @@ def real(session: nox.Session) -> None:
 
 
 @nox.session
+def ray(session: nox.Session) -> None:
+    """The tests on a real Ray cluster, in a network namespace that has only loopback."""
+    _install(session, "test")
+    session.install("--quiet", "-e", ".[ray]")
+    session.run("python", "tests/ray/offline.py", *session.posargs)
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Each speed figure beside its baseline."""
+    _install(session)
+    session.install("--quiet", "nox")
+    session.run("python", "benchmarks/speed.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """ruff on all code, strict mypy on the source, and the direction of imports."""
     _install(session, "lint")

@@ -15,6 +15,7 @@ from knowngood.jobs.audit import Audit
 from knowngood.jobs.folder import shown
 from knowngood.jobs.reports import draft_check_report, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
+from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import overall_evidence, with_skipped
 from knowngood.jobs.wording import evidence_phrase
 from knowngood.lab.bytecode import prefix_for
@@ -139,7 +140,7 @@ def _built(setting: Setting, limits: Limits) -> tuple[Result, _Audits]:
     if free := {name: pins[name] for name in setting.stack.packages.keys() & pins.keys() - named}:
         note = f"{limits.origin} leaves packages of the stack open; uv chose {spell(free)}."
         result = replace(result, notes=(note, *result.notes))
-    return result, audits
+    return replace(result, notes=(*result.notes, *source_notes(setting.index))), audits
 
 
 def _pins_under(setting: Setting, limits: Limits) -> Pins:

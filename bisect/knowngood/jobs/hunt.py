@@ -21,6 +21,7 @@ from knowngood.jobs.locks import check_destination, make_lock, write_lock
 from knowngood.jobs.newest import reruns
 from knowngood.jobs.reports import draft_reports, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
+from knowngood.jobs.sources import source_notes
 from knowngood.jobs.wording import evidence_phrase, reports_phrase
 from knowngood.lab.platforms import bare_target
 from knowngood.lab.uv import NoSolution
@@ -117,7 +118,7 @@ class _Job:
         lab.expect(bad)
         mixer = Mixer(supply, good, bad, supply.asked.values(), self._solver(bad))
         hunted = Hunt(mixer, referee, good, bad, Detective(self.setting), lab.proved).run()
-        notes += [*self.ends.notes, *hunted.notes]
+        notes += [*hunted.notes, *self.ends.notes, *source_notes(self.setting.index)]
         culprits = [self._mended(c, hunted, bad, mixer, referee) for c in hunted.culprits]
         result = Result(
             hunted.status,
