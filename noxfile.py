@@ -79,8 +79,7 @@ def ray(session: nox.Session) -> None:
 @nox.session
 def benchmark(session: nox.Session) -> None:
     """Each speed figure beside its baseline."""
-    _install(session)
-    session.install("--quiet", "nox")
+    _install(session, "benchmark")
     session.run("python", "benchmarks/speed.py", *session.posargs)
 
 
