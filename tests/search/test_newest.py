@@ -121,6 +121,12 @@ def test_a_dependency_that_drifted_is_capped_and_the_others_stay_new():
     assert [culprit.name for culprit in found.culprits] == ["x"]
 
 
+def test_drift_is_found_where_the_pins_own_day_has_no_wheels():
+    world = World({"a": 1, "x": 30}, lambda at: fails("drift") if at["x"] >= 20 else passes())
+    world.requires, world.no_wheel = {("a", 0): ["x"]}, {("x", n) for n in range(9)}
+    assert search(world, ("a",)).environment == pins(a=0, x=19)
+
+
 def test_drift_does_not_hide_a_release_with_a_fault_of_its_own():
     def oracle(at):
         return fails("drift") if at["x"] >= 10 else fails("own") if at["a"] >= 5 else passes()

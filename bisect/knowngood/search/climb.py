@@ -7,14 +7,14 @@ and what lies inside is left untested. The release after the run is then tried i
 A release can fail for what surrounds it, so it is tried in several settings:
 
 - *fresh*: everything else at its newest.
-- *own day*: everything else as it was when the release came out.
+- *own day*: everything else as it was when the release came out, or as soon after as installs.
 - *held*: everything else as in the best environment that has passed so far.
 - *oldest*: the stack's other packages at their oldest. Only just past the boundary.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from itertools import islice, takewhile
 from typing import Protocol, TypeAlias
 
@@ -26,6 +26,7 @@ from knowngood.model.pins import Pins, PinSet, freeze
 from knowngood.search.runs import end_of_run
 from knowngood.search.walk import Walk
 
+_DELAYS = (0, 30, 60, 120, 180, 270, 365, 550, 730, 1100, 1460)
 _LAST_RESORTS = 16
 """How many stepped-over combinations are tried before we say that none was found."""
 
@@ -223,10 +224,13 @@ class Climb:
             known = [v for v in versions if (self.walk.uploaded(name, v) or day) <= day]
             return known + [v for v in reversed(versions) if v not in known]
 
-        for pins in islice(self.walk.completions(step, of_the_day), 3):
-            environment = self._workshop.close(pins, day=self._day(pins))
-            if not isinstance(environment, Refutation):
-                return environment
+        candidates = list(islice(self.walk.completions(step, of_the_day), 3))
+        # A dependency may have had no wheel for this Python yet: then the first day that it had.
+        for delay in _DELAYS:
+            for pins in candidates[: 1 if delay else None]:
+                then = (self._day(pins) or day) + timedelta(days=delay)
+                if not isinstance(environment := self._workshop.close(pins, then), Refutation):
+                    return environment
         return None
 
     def _day(self, pins: Pins) -> datetime | None:
