@@ -1,7 +1,8 @@
 """The main job against a plain nox matrix, which walks newest first with the same probes.
 
 The plain matrix would take days, so a sample of its cells is timed. Each stands for the cells of
-its kind, as the static screen sorts them, that come before the answer.
+its kind, as the static screen sorts them, that come before the answer. The answer's own cell is
+left out, in the plain matrix's favour.
 """
 
 import json
@@ -48,14 +49,13 @@ def compare(
         pair = tuple(cell["pins"][name] for name in names)
         if list(map(Version, pair)) > list(map(Version, answer)):
             kinds[_KINDS[cell["evidence"] if cell["verdict"] == "fail" else None]].append(pair)
-    kinds["the answer"] = [tuple(answer)]
-    chosen = {*(tuple(cell.split(",")) for cell in cells), tuple(answer)}
+    chosen = {tuple(cell.split(",")) for cell in cells}
     heading("Cells", "Count", "Timed", "Mean", "Estimate")
     total = Cost()
     for kind, pairs in kinds.items():
         picked = [pair for pair in pairs if pair in chosen]
         picked = picked or random.Random(0).sample(pairs, min(sample, len(pairs)))
-        costs = [_cell(folder, day, names, pair, kind == "the answer") for pair in picked]
+        costs = [_cell(folder, day, names, pair) for pair in picked]
         mean = sum(costs, Cost()) * (1 / len(costs))
         row(kind, len(pairs), ", ".join(map(" + ".join, picked)), mean, mean * len(pairs))
         total += mean * len(pairs)
@@ -64,7 +64,7 @@ def compare(
         print(f"The main job: {ours}. Ratio: {total.over(ours)}.")
 
 
-def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair, passes: bool) -> Cost:
+def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair) -> Cost:
     stack = read_stack(None)
     probes = sorted((p for p in stack.probes if p.gpu != "needs"), key=lambda p: p.seconds)
     (folder / "noxfile.py").write_text(
@@ -85,6 +85,6 @@ def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair, passes: bool
     print(f"{' + '.join(pair)}: {cost}: {last[-1][-110:]}", file=sys.stderr)
     if "exit code 2" in last[-1] and "uv pip" in last[-1]:
         sys.exit(f"uv had trouble with {pair}, so its time says nothing:\n{ended.stderr}")
-    if passes != (ended.returncode == 0):
+    if ended.returncode == 0:
         sys.exit(f"The plain matrix disagrees about {pair}:\n{ended.stdout}{ended.stderr}")
     return cost

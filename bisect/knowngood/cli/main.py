@@ -1,6 +1,7 @@
 """The `knowngood` command, and the one place where errors become messages."""
 
 import argparse
+import contextlib
 import errno
 import importlib
 import io
@@ -13,6 +14,7 @@ from types import FrameType
 from knowngood.model.errors import KnowngoodError
 from knowngood.model.redact import redact
 
+_M_ARENA_MAX = -8
 _COMMANDS = {
     "bisect": "find the newest stack that works, or the release that broke a command",
     "matrix": "judge every pair of a stack's first two packages",
@@ -81,7 +83,16 @@ def _dispatch(arguments: list[str]) -> int:
         return 2
     from rich.console import Console
 
+    _share_heaps()
     return int(module.run(args, Console(stderr=True, highlight=False)))
+
+
+def _share_heaps() -> None:
+    """glibc gives each thread a heap, and keeps what it frees there: hundreds of megabytes."""
+    with contextlib.suppress(ImportError, OSError, AttributeError):  # Other C libraries don't.
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

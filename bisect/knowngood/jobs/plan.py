@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 
 from packaging.requirements import Requirement
 
@@ -37,8 +38,10 @@ def of_search(setting: Setting) -> Result:
     screen.prefetch({name: walk.versions(name) for name in names})
     best = Climb(walk, hopeful).run()
     releases = list(walk.steps({}))
-    left = sum(map(walk.survives, releases))
-    lines = [f"The screen leaves {left} of {_some(len(releases), 'release')} of {names[0]}."]
+    # Older releases are screened only if the search comes to them.
+    skipped = len(list(takewhile(lambda release: not walk.survives(release), releases)))
+    left = len(releases) - skipped
+    lines = [f"The screen rules out the newest {skipped} of {len(releases)} {names[0]} releases."]
     if not left:
         lines.append(walk.why_not(releases[0]).reason)
     elif not hopeful.trials:
