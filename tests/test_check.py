@@ -51,8 +51,9 @@ def test_an_environment_is_probed_offline_unchanged_and_compared_with_a_lock(kg,
     kg.write("lock.txt", "app==1.5\naddon==1.0\nunused==1\n")
     before, index.requests[:] = snapshots.take(kg.folder / "env"), []
 
-    ran = kg("check", *words, "--constraints", "lock.txt")
+    ran = kg("check", *words, "--constraints", kg.folder / "lock.txt", HOME=str(kg.folder))
 
+    assert str(kg.folder) not in ran.out + ran.read("result.json") + ran.read("junit.xml")
     assert (ran.status, ran.result["status"], ran.result["evidence"]) == (0, "pass", "cpu"), ran
     assert ran.result["changes"] == [{"name": "app", "from": "1.5", "to": "1.0"}]
     assert index.requests == []

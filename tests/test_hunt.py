@@ -62,19 +62,44 @@ def test_it_gives_the_culprit_both_ways_out_and_a_repro_that_runs(kg, broken, tm
     "ends",
     [
         ("--good", "2024-01-15", "--bad", "2024-07-01", "-r", "requirements.in"),
-        ("--bad", "2024-07-01", "-r", "requirements.in"),
         ("--good", "lib==1.0", "--bad", "bad.txt"),
     ],
 )
-def test_dates_one_pin_and_no_good_end(kg, broken, ends):
+def test_dates_and_one_pin(kg, broken, ends):
     assert boundary(kg("bisect", *ends, *CHECK)) == ("lib", "1.1", "2.0")
 
 
+def test_with_no_good_end_an_old_pin_that_was_kept_is_not_blamed(kg, broken, index):
+    """Left free, an earlier day would take app 1.2 and pass. `tool` is newer than the break."""
+    index.add("tool", "1.0", uploaded="2024-12-01")
+    kg.write("bad.txt", "app==1.0\nlib==2.1\ntool==1.0\n")
+    assert boundary(kg("bisect", "--bad", "bad.txt", *CHECK)) == ("lib", "1.1", "2.0")
+
+
+def test_a_command_that_opens_a_file_gets_no_repro_that_cannot_run(kg, broken):
+    kg.write("data.txt", "")
+    kg.write("check.py", "open('data.txt'); import app")
+    kg.write("good.txt", "app==1.1\nlib==1.1\n")
+    kg.write("bad.txt", "app==1.1\nlib==2.0\n")
+    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
+    assert ran.result["culprits"][0]["repro"] is None
+    assert "There is no `repro.py`" in ran.read("reports/lib/report.md")
+
+
+def test_ends_that_were_not_rebuilt_as_listed_get_advice_and_no_home_path(kg, broken, index):
+    index.add("old", "0.6", sdist_only=True)
+    listed = kg.folder / kg.write("bad.txt", "lib==2.1\nold==0.6\n-e ./gone\n")
+    ran = kg("bisect", "--good", listed, "--bad", listed, "--", "pytest", HOME=str(kg.folder))
+    for words in "the same pins", "--build old", "given with -r", "~/bad.txt":
+        assert words in ran.out
+    assert str(kg.folder) not in ran.read("result.json")
+
+
 def test_pins_that_no_source_has_get_a_stated_stand_in_or_omission(kg, broken):
-    kg.write("project/pyproject.toml", "")
+    kg.write("project/pyproject.toml", '[project]\nname = "mine"')
     kg.write("project/src/mine.py", "import app")
     kg.write("check.py", "import mine")
-    common = "app==1.0\ninternal-tool==3.1\n-e ./project#egg=mine\n"
+    common = "app==1.0\ninternal-tool==3.1\n-e ./project\n"
     kg.write("good.txt", f"{common}lib==1.0\n")
     kg.write("bad.txt", f"{common}lib==2.0b3\n")
     ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
@@ -83,6 +108,7 @@ def test_pins_that_no_source_has_get_a_stated_stand_in_or_omission(kg, broken):
     assert "lib 2.0b3 is not in the index; 2.0 stood in." in notes
     assert "internal-tool 3.1 is in no source, and was left out." in notes
     assert "mine is installed from its folder" in notes
+    assert "It was run on both sides" in ran.read("reports/lib/report.md")
 
 
 @pytest.mark.parametrize(

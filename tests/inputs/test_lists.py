@@ -275,7 +275,7 @@ def test_what_a_list_says_of_itself():
         (DOCUMENTS["poetry 1"], "colorama"),
         (LINES["conda list"], "openssl"),
         (LINES["conda list"], "stands in: numpy"),
-        (FREEZE + "-e .\n", "no name: ."),
+        (FREEZE + "-e ./gone\n", "no name: ./gone"),
         ("--extra-index-url https://ann:pw@x.test/s\n" + FREEZE, "https://x.test/s"),
         (LINES["pip list"] + "~orch 2.1.0\n", "~orch"),
     ],

@@ -8,6 +8,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from knowngood.inputs.probes import imported, local_imports, module_files
@@ -37,21 +38,37 @@ class _TooMuch(Exception):
     """It can't be carried along."""
 
 
-def carried_files(probe: Probe) -> Mapping[str, bytes] | None:
-    """Contents by relative path, or None if the probe can't be carried along."""
+def carried_files(probe: Probe, env: Mapping[str, str] | None = None) -> Mapping[str, bytes] | None:
+    """Contents by relative path, or None if the probe can't be carried along.
+
+    Modules are also looked for on the `PYTHONPATH` of `env`.
+    """
     if probe.script:
         root = probe.script.parent
         files = (probe.script, *probe.support)
         return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
     try:
-        return _Load(probe).gather()
+        return _Load(probe, _import_path(probe, env or {})).gather()
     except (_TooMuch, OSError):
         return None
 
 
+def carried_env(probe: Probe, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` for another copy of the probe's folder: `PYTHONPATH` keeps what lies inside it."""
+    top = Path(os.path.abspath(probe.folder))
+    inside = [str(f.relative_to(top)) for f in _import_path(probe, env) if f.is_relative_to(top)]
+    rest = {name: value for name, value in env.items() if name != "PYTHONPATH"}
+    return rest | ({"PYTHONPATH": os.pathsep.join(inside)} if inside else {})
+
+
+def _import_path(probe: Probe, env: Mapping[str, str]) -> list[Path]:
+    entries = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    return [Path(os.path.abspath(probe.folder / entry)) for entry in entries]
+
+
 class _Load:
-    def __init__(self, probe: Probe) -> None:
-        self.probe = probe
+    def __init__(self, probe: Probe, import_path: Sequence[Path]) -> None:
+        self.probe, self.import_path = probe, import_path
         self.folder = Path(os.path.abspath(probe.folder))
         self.words = {word for part in probe.command for word in PATH_WORD.findall(part)}
         self.paths: dict[str, Path] = {}
@@ -68,7 +85,24 @@ class _Load:
             raise _TooMuch
         if self.words & {"pytest", "py.test"}:
             self._pytest_files()
+        self._from_import_path()
         return {name: path.read_bytes() for name, path in self.paths.items()}
+
+    def _from_import_path(self) -> None:
+        if not self.import_path:
+            return
+        command = self.probe.command
+        wanted = [p for file in self.paths.values() for p in _imports(file)]
+        for before, argument in pairwise(command):
+            wanted += [(*argument.split("."), "__main__")] if before == "-m" else []
+            wanted += imported(argument) if before == "-c" else []
+        for parts in wanted:
+            for base in self.import_path:
+                for file in module_files(base, parts):
+                    if not base.is_relative_to(self.folder):
+                        raise _TooMuch
+                    if self._add(file, self.folder):
+                        wanted += _imports(file, file.relative_to(base).parts[:-1])
 
     def _at(self, text: str) -> Path:
         return Path(os.path.normpath(self.folder / text))
@@ -134,6 +168,10 @@ class _Load:
             file = self.folder / name
             if file.is_file() and mark in file.read_bytes():
                 self._take(file)
+
+
+def _imports(file: Path, package: tuple[str, ...] = ()) -> list[tuple[str, ...]]:
+    return list(imported(file.read_bytes(), package)) if file.suffix == ".py" else []
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -4,17 +4,20 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.inputs.environment import read_environment
 from knowngood.inputs.lists import parse_list, read_list
+from knowngood.inputs.projects import local_project
 from knowngood.inputs.tables import quote
 from knowngood.inputs.text import check_size, decode
 from knowngood.model.errors import BadInput, Trouble
-from knowngood.model.pins import PackageList
+from knowngood.model.pins import ListedPin, PackageList
 
 _DATE_LIKE = re.compile(r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{8})(?:[Tt ]\d.*)?")
 
@@ -26,12 +29,13 @@ def read_state(
     if os.path.isdir(path):
         return read_environment(path)
     if os.path.exists(path):
-        return read_list(path, markers)
+        return _anchored(read_list(path, markers), Path(path).parent)
     # A timestamp has colons too, but no file in git is called 30:00Z.
     if _DATE_LIKE.fullmatch(text.strip()) and not re.search(r":.*[A-Ya-y]", text):
         return read_moment(text)
     if ":" in text and "://" not in text:
-        return parse_list(_from_git(text), text, markers)
+        saved, folder = _from_git(text)
+        return _anchored(parse_list(saved, text, markers), folder)
     if re.match(r"\s*[\w.\[\],-]+\s*[<>=!~]", text):
         return _one_pin(text)
     raise BadInput(
@@ -39,6 +43,17 @@ def read_state(
         "A state is a package list, an environment's folder, REV:FILE in git, "
         "a date such as 2025-04-14, or name==version.",
     )
+
+
+def _anchored(listed: PackageList, folder: Path) -> PackageList:
+    """A lock names its projects from its own folder, which need not be the current one."""
+
+    def anchored(pin: ListedPin) -> ListedPin:
+        project = local_project(pin.location or "", folder)
+        moved = project and project != local_project(pin.location or "")
+        return replace(pin, location=str(project)) if moved else pin
+
+    return replace(listed, pins=tuple(map(anchored, listed.pins)))
 
 
 def read_moment(text: str) -> datetime:
@@ -69,7 +84,8 @@ def _one_pin(text: str) -> Requirement:
     raise BadInput(f"{quote(text)} is not one exact version.", "Write it as name==1.2.3.")
 
 
-def _from_git(text: str) -> str:
+def _from_git(text: str) -> tuple[str, Path]:
+    """The file's text, and its folder in the work tree."""
     revision, _, file = text.rpartition(":")
     # git reads FILE from the top of the repository; people also mean the current folder.
     for name in (text, f"{revision}:./{file}"):
@@ -79,7 +95,9 @@ def _from_git(text: str) -> str:
             blob = _git("cat-file", "blob", "--end-of-options", name)
             if blob.returncode:
                 raise BadInput(f"{text} is not a file in git.", "Name a package list.")
-            return decode(blob.stdout, text)
+            top = os.fsdecode(_git("rev-parse", "--show-toplevel").stdout.strip())
+            from_top = name == text and not file.startswith(("./", "../"))
+            return decode(blob.stdout, text), Path(top if from_top else "", file).parent
     why = size.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
     raise BadInput(
         f"{quote(text)} is not a file, and git doesn't have it: {why.rstrip('.')}.",

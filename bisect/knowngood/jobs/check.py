@@ -17,7 +17,7 @@ from knowngood.jobs.reports import draft_check_report, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import overall_evidence, with_skipped
-from knowngood.jobs.wording import evidence_phrase
+from knowngood.jobs.wording import evidence_phrase, public, public_finding
 from knowngood.lab.bytecode import prefix_for
 from knowngood.lab.environments import Environment
 from knowngood.lab.existing import active_environment, python_in
@@ -59,7 +59,7 @@ def check(
         stack = replace(stack, python=limits.python or stack.python)
     with open_setting("check", stack, options, progress) as setting:
         if options.dry_run:
-            result = _planned(setting, folder, limits)
+            result = public(setting, _planned(setting, folder, limits))
             return result, setting.folder.finish(result)
         if refused := setting.lacks_gpu():
             result, audits = refused, {"gpu": [_failure(refused.headline, refused.next_steps[0])]}
@@ -68,9 +68,10 @@ def check(
         else:
             assert limits
             result, audits = _built(setting, limits)
+        audits = {n: [public_finding(setting, f) for f in found] for n, found in audits.items()}
         junit_path = setting.folder.write("junit.xml", junit(result.probes, audits))
         steps = (*result.next_steps, f"Wrote {junit_path}")
-        result = replace(result, trials=setting.lab.tally, next_steps=steps)
+        result = replace(public(setting, result), trials=setting.lab.tally, next_steps=steps)
         return result, setting.folder.finish(result)
 
 
@@ -135,7 +136,7 @@ def _built(setting: Setting, limits: Limits) -> tuple[Result, _Audits]:
             Status.FAIL, f"{limits.origin} fails", Evidence.RESOLVED, findings=(failure,)
         )
         return result, {"install": [failure]}
-    result = _probe(setting, limits.origin, pins, audits, None)
+    result = _probe(setting, shown(Path(limits.origin)), pins, audits, None)
     named = {canonicalize_name(requirement.name) for requirement in limits.requirements}
     if free := {name: pins[name] for name in setting.stack.packages.keys() & pins.keys() - named}:
         note = f"{limits.origin} leaves packages of the stack open; uv chose {spell(free)}."

@@ -50,7 +50,8 @@ def used_by(setting: Setting, probe_name: str, contents: Contents) -> list[str]:
     probe = setting.probe(probe_name)
     if probe.script:
         return [name for name in probe.needs if name in contents.wheels]
-    sources = [text for name, text in (carried_files(probe) or {}).items() if name.endswith(".py")]
+    files = carried_files(probe, setting.lab.terms.env) or carried_files(probe) or {}
+    sources = [text for name, text in files.items() if name.endswith(".py")]
     sources += [word.encode() for word in probe.command if "import " in word]
     named = contents.owners([*probe.command[:3], *probe.imports])
     named += [word for word in probe.command[:1] if word in contents.wheels]

@@ -1,8 +1,7 @@
 """From a STATE to pins that can be installed. Every stand-in and every omission is stated."""
 
 import contextlib
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from knowngood.inputs.projects import import_folder, local_project
 from knowngood.jobs.setting import Setting
 from knowngood.lab.supply import Supply
 from knowngood.lab.uv import NoSolution
@@ -19,9 +19,6 @@ from knowngood.model.pins import ListedPin, PackageList, Pins, Release
 
 State: TypeAlias = PackageList | datetime | Requirement
 
-_FIRST_STEP = timedelta(days=7)
-_FURTHEST = timedelta(days=3700)
-
 
 class Ends:
     def __init__(self, setting: Setting, asked: Sequence[Requirement]) -> None:
@@ -29,6 +26,8 @@ class Ends:
         self._setting, self._supply = setting, setting.supply
         self._asked = [r for r in asked if setting.target.wants(r)]
         self._noted: dict[str, None] = {}
+        self.unfit: dict[str, None] = {}
+        """Listed packages whose own release has no wheel for the target."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -44,16 +43,24 @@ class Ends:
             return self._moved(bad, state)
         return self._pins(state, other, bad)
 
-    def earlier(self, bad: Pins, state: State) -> Iterator[tuple[datetime, Pins]]:
-        """The same requirements on ever earlier days, with each step twice the one before."""
-        wanted: Sequence[object] = self._asked or roots(self._supply, bad)
+    def day(self, bad: Pins, state: State) -> datetime:
         day = state if isinstance(state, datetime) else day_of(self._supply, bad)
-        day = min(filter(None, (day, datetime.now(UTC))))
-        step = _FIRST_STEP
-        while step < _FURTHEST:
-            with contextlib.suppress(NoSolution):
-                yield day - step, self._supply.resolve(wanted, {}, day - step)
-            step *= 2
+        return min(filter(None, (day, datetime.now(UTC))))
+
+    def earlier(self, bad: Pins, day: datetime) -> Pins | None:
+        """The same requirements on that day, if they could be installed.
+
+        Nothing is newer than at the bad end: an old pin that the user kept would get the blame.
+        """
+        caps = [f"{name}<={version.public}" for name, version in bad.items()]
+        wanted: Sequence[object] = self._asked or [
+            name
+            for name in roots(self._supply, bad)
+            if any(r.wheel and (r.uploaded or day) <= day for r in self._supply.releases(name))
+        ]
+        with contextlib.suppress(NoSolution):
+            return self._supply.resolve(wanted, {}, day, caps=caps) if wanted else None
+        return None
 
     def _pins(self, state: State, other: State | None, prefer: Pins) -> Pins:
         if isinstance(state, PackageList):
@@ -98,7 +105,8 @@ class Ends:
         except NoSolution as why:
             raise BadInput(
                 f"{what} can't be installed from wheels: {why}",
-                "Check the state and --python, or give a package list.",
+                "Check the state and --python, allow a source build with --build NAME, "
+                "or give a package list.",
             ) from None
 
     def _listed(self, listed: PackageList, other: State | None) -> Pins:
@@ -153,6 +161,8 @@ class Ends:
                 return wheel.version, ""
         if version is None:
             return None, f"{name} is listed by its address alone, and was left out."
+        if pin.location == ".":  # A stranger's package may have the project's name and version.
+            return None, f"{name} is the project itself, whose folder isn't here, and was left out."
         releases = self._supply.releases(name)
         own = next((r for r in releases if r.version == version), None)
         if pin.location and not (own or version.local or version.is_devrelease):
@@ -163,6 +173,8 @@ class Ends:
             return version, f"{name} {version} is yanked, and was used anyway." * own.yanked
         if not releases:
             return None, f"{name} {version} is in no source, and was left out."
+        if own:
+            self.unfit[name] = None
         why = own.unfit.rstrip(".") or "has no wheel" if own else "is not in the index"
         if near := _nearest(version, releases):
             return near, f"{name} {version} {why}; {near} stood in."
@@ -188,13 +200,9 @@ def _nearest(version: Version, releases: Sequence[Release]) -> Version | None:
 
 
 def source_folder(pin: ListedPin) -> Path | None:
-    """What to put on the import path for an editable install that is on this machine."""
-    folder = Path((pin.location or "").removeprefix("file://").partition("#")[0])
-    if not pin.editable or not any(
-        os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py")
-    ):
-        return None
-    return (folder / "src" if (folder / "src").is_dir() else folder).absolute()
+    """What to put on the import path for an editable install, or for the project that we are in."""
+    folder = local_project(pin.location or "")
+    return import_folder(folder) if folder and (pin.editable or folder == Path.cwd()) else None
 
 
 def roots(supply: Supply, pins: Pins) -> list[str]:

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from knowngood.inputs.projects import import_folder
 from knowngood.inputs.requirements import read_requirements
 from knowngood.inputs.states import read_state
 from knowngood.jobs import plan
@@ -22,7 +24,7 @@ from knowngood.jobs.newest import reruns
 from knowngood.jobs.reports import draft_reports, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
-from knowngood.jobs.wording import evidence_phrase, reports_phrase
+from knowngood.jobs.wording import evidence_phrase, public, reports_phrase
 from knowngood.lab.platforms import bare_target
 from knowngood.lab.uv import NoSolution
 from knowngood.model.culprit import Culprit
@@ -35,9 +37,11 @@ from knowngood.model.stack import Probe, Stack
 from knowngood.search.hunt import Hunt, Hunted
 from knowngood.search.mend import mend
 from knowngood.search.mix import Mixer, Solver
+from knowngood.search.past import days_back
 from knowngood.search.referee import Referee, Unsteady
 
 _MOST_CALLERS = 2
+_LACKING = re.compile(r"No module named|is not (installed )?in the environment")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,9 @@ def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, st
     good, bad, python = _read_states(quest, options.python)
     listed = [pin for end in (bad, good) if isinstance(end, PackageList) for pin in end.pins]
     folders = dict.fromkeys(map(str, filter(None, map(source_folder, listed))))
+    if quest.requirements and quest.requirements.name == "pyproject.toml":
+        project = Path(os.path.abspath(quest.requirements.parent))
+        folders[str(import_folder(project))] = None
     packages: dict[str, Requirement] = {}
     for requirement in asked:
         packages.setdefault(canonicalize_name(requirement.name), requirement)
@@ -63,7 +70,7 @@ def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, st
     stack = Stack("the hunt", packages, quest.probes, python, env, Path.cwd())
     with open_setting("hunt", stack, options, progress) as setting:
         result = setting.lacks_gpu() or _Job(setting, quest, Ends(setting, asked)).run(good, bad)
-        result = replace(result, trials=setting.lab.tally)
+        result = replace(public(setting, result), trials=setting.lab.tally)
         return result, setting.folder.finish(result)
 
 
@@ -128,8 +135,12 @@ class _Job:
             notes=tuple(dict.fromkeys(notes)),
             next_steps=(f"Each trial's log is in {self.setting.folder.shown('trials')}",),
         )
+        if good == bad and good_state is not None:
+            result = replace(result, notes=("The two ends hold the same pins.", *result.notes))
         if hunted.pins is None:
-            return replace(result, drafts=draft_reports(self.setting, culprits))
+            advice = () if culprits else self._advice(lab.trial(good))
+            steps = (*advice, *result.next_steps)
+            return replace(result, drafts=draft_reports(self.setting, culprits), next_steps=steps)
         return self._with_answer(result, hunted.pins, referee.judge(hunted.pins))
 
     def _solver(self, bad: Pins) -> Solver:
@@ -150,18 +161,48 @@ class _Job:
         failure = referee.judge(bad)
         if failure.passed or (failure.verdict is Verdict.UNJUDGED and not failure.timed_out):
             return bad  # The hunt says what is wrong with it.
-        oldest = ""
-        for day, pins in self.ends.earlier(bad, state):
-            oldest = f", back to {day:%Y-%m-%d}"
-            if referee.judge(pins).passed:
-                notes.append(f"The good end is the same requirements as of {day:%Y-%m-%d}.")
-                return pins
+        start, tried = self.ends.day(bad, state), dict[int, Pins]()
+
+        def look(days: int) -> Outcome | None:
+            if (pins := self.ends.earlier(bad, start - timedelta(days))) is None:
+                return None
+            tried[days] = pins
+            return referee.judge(pins)
+
+        if (days := days_back(failure, look)) is not None:
+            day = start - timedelta(days)
+            notes.append(f"The good end is the same requirements as of {day:%Y-%m-%d}.")
+            return tried[days]
+        said = "Its requirements can't be installed as of any earlier day, and the bad end fails"
+        if tried:
+            oldest = start - timedelta(max(tried))
+            said = (
+                f"It passes on none of the earlier days that were tried, back to {oldest:%Y-%m-%d}"
+            )
         return Result(
             Status.NONE_GOOD,
-            f"It passes on none of the earlier days that were tried{oldest}: {failure.error}",
+            f"{said}: {failure.error}",
             notes=self.ends.notes,
-            next_steps=("If you know a state that works, give it with --good.",),
+            next_steps=(
+                *self._advice(failure),
+                "If you know a state that works, give it with --good.",
+            ),
         )
+
+    def _advice(self, outcome: Outcome) -> Iterator[str]:
+        """Where an end is not as claimed, the likeliest reason is how it was rebuilt."""
+        if self.ends.unfit:
+            names = list(self.ends.unfit)
+            yield (
+                f"Not as listed, for want of a wheel: {', '.join(names[:8])}"
+                f"{' and more' if names[8:] else ''}. Give the list's own Python with --python, "
+                f"or allow a source build with --build {names[0]}."
+            )
+        if _LACKING.search(outcome.error):
+            yield (
+                "A trial holds only its end's pins. Name what else the command needs in a file "
+                "given with -r, or your own code's folder with --env PYTHONPATH=FOLDER."
+            )
 
     def _mended(
         self, culprit: Culprit, hunted: Hunted, bad: Pins, mixer: Mixer, referee: Referee

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from knowngood.inputs.carried import carried_files
+from knowngood.inputs.carried import carried_env, carried_files
 from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues
 from knowngood.jobs.clues import used_by
@@ -38,7 +38,7 @@ def draft_check_report(setting: Setting, pins: Pins, failure: Outcome, offline: 
     contents = Contents(setting.supply, {} if offline else pins)
     to = audience(failure, pins, contents.metadata, read_forms(), contents.modules)
     report = _report(setting, to, failure, pins, ())
-    if (files := carried_files(report.probe)) is not None:
+    if (files := carried_files(report.probe, setting.lab.terms.env)) is not None:
         # The environment may break what its packages declare, so every pin is forced.
         lines = {name: f"{name}=={version}" for name, version in pins.items()}
         asked = tuple(lines[name] for name in setting.stack.packages if name in lines)
@@ -94,7 +94,7 @@ def _report(
         str(setting.target.python),
         setting.target.platform,
         featured=tuple(setting.stack.packages),
-        env=setting.lab.terms.env,
+        env=carried_env(setting.probe(failure.probe), setting.lab.terms.env),
         passed=setting.lab.terms.passed,
         home=str(Path.home()),
         notes=(*notes, *known_issues(setting, pins, failure.output)),

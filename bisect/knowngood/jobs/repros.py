@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from knowngood.inputs.carried import carried_files
+from knowngood.inputs.carried import carried_env, carried_files
 from knowngood.jobs.ends import day_of, roots
 from knowngood.jobs.setting import Setting
 from knowngood.lab.uv import NoSolution
@@ -24,7 +24,7 @@ _MOST_TRIES = 16
 def make_repro(setting: Setting, culprit: Culprit, used: Sequence[str]) -> Repro | None:
     """`used` is what the probe imports. None where the command can't be carried along."""
     probe = setting.probe(culprit.failure.probe)
-    files = carried_files(probe)
+    files = carried_files(probe, setting.lab.terms.env)
     return None if files is None else _Maker(setting, culprit, files).make(used)
 
 
@@ -38,13 +38,15 @@ class _Maker:
         self._forced = False
         """Whether the pins override what packages declare, as they must if the end breaks that."""
 
-    def make(self, used: Sequence[str]) -> Repro:
+    def make(self, used: Sequence[str]) -> Repro | None:
         self._setting.progress.step(f"Writing a repro for {self._culprit.name}")
         for names in self._candidates(used):
             if self._shows(names):
                 names = self._fewest(names)
                 break
         culprit = self._culprit
+        if not (self._probe.script or self._fails(names) or self._passes(names)):
+            return None  # It needs something that wasn't carried, such as a file that it opens.
         return Repro(
             self._script(names, culprit.fails),
             self._lines(names, culprit.fails),
@@ -115,7 +117,7 @@ class _Maker:
             self._files,
             lines,
             setting.target.minor_python,
-            {name: value for name, value in terms.env.items() if name != "PYTHONPATH"},
+            carried_env(self._probe, terms.env),
             terms.passed,
             None if undated else self._day,
             setting.stack.sources.under(end),

@@ -1,10 +1,14 @@
 """Phrases that the last screens of several commands share."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from knowngood.jobs.setting import Setting
 from knowngood.model.outcome import Evidence, Outcome
-from knowngood.model.result import Draft
+from knowngood.model.redact import redact
+from knowngood.model.result import Draft, Finding, Result
+from knowngood.outputs.repro import secrets_of
 
 
 def evidence_phrase(setting: Setting, evidence: Evidence, outcomes: Sequence[Outcome]) -> str:
@@ -15,6 +19,25 @@ def evidence_phrase(setting: Setting, evidence: Evidence, outcomes: Sequence[Out
     if not setting.options.require_gpu and all(p.gpu == "no" for p in setting.stack.probes):
         return str(evidence)
     return f"{evidence}; {setting.no_gpu or 'not every probe ran on a GPU without stand-ins'}"
+
+
+def without_private(setting: Setting, text: str) -> str:
+    """Messages quote the user's own paths and arguments, and result files get passed on."""
+    return redact(text, secrets_of(setting.lab.terms.passed), str(Path.home()))
+
+
+def public_finding(setting: Setting, finding: Finding) -> Finding:
+    cause, fix = (without_private(setting, text) for text in (finding.cause, finding.fix))
+    return replace(finding, cause=cause, fix=fix)
+
+
+def public(setting: Setting, result: Result) -> Result:
+    return replace(
+        result,
+        headline=without_private(setting, result.headline),
+        notes=tuple(without_private(setting, note) for note in result.notes),
+        findings=tuple(public_finding(setting, finding) for finding in result.findings),
+    )
 
 
 def reports_phrase(setting: Setting, drafts: Mapping[str, Draft]) -> str:

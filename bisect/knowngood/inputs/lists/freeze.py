@@ -3,6 +3,7 @@
 import re
 
 from knowngood.inputs.lists.entries import ELSEWHERE, Entries
+from knowngood.inputs.projects import local_project, project_name
 from knowngood.inputs.requirements import ADDRESS, bare, named_file, placed
 from knowngood.inputs.tables import quote
 
@@ -91,6 +92,8 @@ class Freeze:
         announced, self._announced = self._announced, None
         named, egg = named_file(address), _EGG.search(address)
         name = egg[1] if egg else named[0] if named else announced[0] if announced else None
+        if name is None and (project := local_project(address)):  # as uv freezes and exports it
+            name = project_name(project)
         if not self._wanted(number, name or address, marker):
             return
         if name is None:
