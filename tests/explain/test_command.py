@@ -103,6 +103,48 @@ def test_no_secret_or_control_code_reaches_an_output(world, log):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "HF_TOKEN=hunter2",
+        "{'api_key': ['hunter2']}",
+        'connect(password="hunter2")',
+        "--api-key hunter2",
+        "Authorization: Bearer hunter2",
+        "hf_hunter2AbCdEfGhIjKlMnOp",
+        r"C:\Users\hunter2\app.py",
+    ],
+)
+def test_a_secret_is_known_by_its_look(world, text):
+    result = world.explain(f"ValueError: hit tokens: 7 in hf_hub_download_with_retry {text}\n")
+    assert "hunter2" not in str(result)
+    assert "hit tokens: 7 in hf_hub_download_with_retry" in result["screen"].replace("\n", "")
+
+
+def test_no_home_path_reaches_the_command_that_confirms(world):
+    log = "ImportError: libc.so.6: version `GLIBC_2.38' not found (required by /home/al/a.so)\n"
+    assert world.finding(log)["confirm"].startswith("ldd ~/a.so")
+
+
+def test_an_error_that_was_caught_and_printed_is_no_crash(world, log):
+    said = """to import core: ImportError("cannot import name 'quote' from 'core'")\n"""
+    result = world.explain(f"Failed {said}")
+    assert result["findings"] == []
+    assert '")' not in result["screen"]
+    assert world.finding(f"ERROR: failed {said}")["requirements"] == ["core<2.0"]
+
+
+def test_the_source_lines_of_a_trial_s_log_date_a_package(world, log):
+    world.add("plug", "2.0", "import core", ["core"])
+    shortened = log.replace(f"{world.folder}/1", "<env>")
+    assert world.finding(shortened)["cause"].startswith("plug 1.0 imports")
+
+
+def test_lmcache_s_banner_gives_its_version(world):
+    notes = world.explain("| |___ _    LMCache v0.5.6 (g3e11e108)\n")["notes"]
+    assert notes == ["The input shows lmcache 0.5.6."]
+
+
+@pytest.mark.parametrize(
     ("name", "words"),
     [("absent", "Could not read"), (".", "is a folder"), ("empty", "no text"), ("gz", "damaged")],
 )

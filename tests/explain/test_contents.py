@@ -107,6 +107,24 @@ def test_a_later_caller_is_offered_and_a_report_drafted(world):
     assert "Nothing was run" in report
 
 
+@pytest.mark.parametrize(
+    ("asks", "mended", "requirement", "warned"),
+    [
+        ("core!=1.1", False, "core<1.1", False),
+        ("core>=2", True, "plug>=1.1", True),
+        ("core>=2", False, "core<2.0", True),
+    ],
+)
+def test_a_fix_minds_what_another_listed_package_requires(world, asks, mended, requirement, warned):
+    publish(world, *BREAKS["name"], requires=["core", "web"])
+    world.add("web", "1.0", "", [asks])
+    if mended:
+        world.add("plug", "1.1", "import core", ["core", "web"])
+    found = world.finding(world.crash("import plug", "core==2.1", "plug==1.0"), "web==1.0\n")
+    assert found["requirements"] == [requirement]
+    assert ("web 1.0 requires core>=2" in found["fix"]) == warned
+
+
 def test_a_dependency_that_is_too_old(world):
     publish(world, "", "quote = 1", "from core import quote")
     world.add("plug", "0.9", "import core", ["core"])
@@ -144,6 +162,33 @@ def test_a_listed_release_that_has_the_module_is_not_blamed(world):
     found = world.finding(world.crash("import plug", "core==2.1", "plug==1.0"), "core==1.1\n")
     assert (found["packages"], found["requirements"]) == ([], [])
     assert "no pin is at fault" in found["cause"]
+
+
+def test_a_package_that_only_passes_a_module_on_is_not_blamed(world):
+    publish(world, *BREAKS["name"][:2], "from relay.core import quote")
+    world.add("relay", "1.0", {"relay/__init__.py": "", "relay/core.py": "quote = 1"})
+    world.add("relay", "2.0", "import sys, core\nsys.modules['relay.core'] = core")
+    log = world.crash("import plug", "core==2.1", "relay==2.0", "plug==1.0")
+    found = world.finding(log.replace("from 'core'", "from 'relay.core'"))
+    assert found["packages"] == ["core", "plug"]
+
+
+def test_a_file_that_hides_a_package_is_told_from_a_release_that_is_one_file(world):
+    publish(world, "", {"core/__init__.py": "", "core/new.py": ""}, "import core.new")
+    (world.folder / "core.py").write_text("")
+    log = world.crash("import plug", "core==2.1", "plug==1.0")
+    found = world.finding(log)
+    assert (found["packages"], found["requirements"]) == ([], [])
+    assert "Rename the core.py" in found["fix"]
+    world.add("flat", "1.0", {"flat.py": ""})
+    world.add("flat", "2.0", {"flat/__init__.py": "", "flat/new.py": ""})
+    assert world.finding(world.crash("import flat.new", "flat==1.0"))["packages"] == ["flat"]
+
+
+def test_a_file_that_python_says_to_rename_is_not_taken_for_a_release(world):
+    publish(world, *BREAKS["global"])
+    log = world.crash("import plug", "core==2.1", "plug==1.0").rstrip()
+    assert not world.explain(f"{log} (consider renaming '/app/core.py' if it has")["findings"]
 
 
 def test_a_package_that_is_not_installed(world):

@@ -26,6 +26,11 @@ def frame(member, source="run()", root="/venv"):
 # A log that shows each issue, and a change to it that rules the issue out.
 SAMPLES = {
     "packed-kv": (f"vllm==0.26.0\n{V1}", "ConnectorV1", "MPConnector"),
+    "packed-kv-refused": (
+        "vllm==0.26.0\nValueError: currently unsupported kv_caches format with list depth 1 and "
+        "tensor dimension 4\n",
+        *("0.26.0", "0.25.1"),
+    ),
     "stale-tokens-after-preemption": (
         "lmcache==0.3.10\nThe number of tokens is more than the number of blocks.Something\n",
         *("0.3.10", "0.3.11"),
@@ -123,6 +128,25 @@ def test_each_issue_is_found_and_can_be_ruled_out(world, name):
     assert bool(found.get("report")) != bool(thread)
     others = world.explain(log.replace(old, new))["findings"]
     assert issue.source not in [other.get("source") for other in others]
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "WARNING 05-14 09:45:33 [a.py:3] Going on without it: {}",
+        "INFO 05-14 09:45:33 [a.py:3] Received request 1: prompt: 'What is {}'",
+    ],
+)
+def test_an_error_that_is_only_mentioned_is_no_finding(world, mention):
+    log = f"Architecture: aarch64\n{mention.format(NO_LMCACHE.strip())}\n"
+    assert world.explain(log)["findings"] == []
+    assert "arm64" in world.finding(log + NO_LMCACHE)["cause"]
+
+
+def test_a_later_dynamo_image_is_not_told_to_build_an_old_lmcache(world):
+    assert not world.explain(SAMPLES["no-lmcache-in-the-dynamo-image"][0], "vllm==0.25.1\n")[
+        "findings"
+    ]
 
 
 def test_every_pattern_starts_with_plain_text():

@@ -76,3 +76,15 @@ def damaged(need: Need, installed: Installed) -> Finding | None:
         fix=f"pip install --force-reinstall --no-deps {installed.name}=={installed.versions[-1]}",
         confirm=f"python -c 'import {need.name.partition('.')[0]} as m; print(m.__file__)'",
     )
+
+
+def hidden(top: str, name: str) -> Finding:
+    return Finding(
+        packages=(),
+        owner=None,
+        confidence="likely",
+        cause=f"The {top} that was imported is one file, and the wheels of {name} hold a package. "
+        "A file of the same name hides it, so no pin is at fault.",
+        fix=f"Rename the {top}.py that comes first on the path.",
+        confirm=f"python -c 'import {top} as m; print(m.__file__)'",
+    )

@@ -17,6 +17,8 @@ from knowngood.diagnosis.wheel import Wheel
 from knowngood.model.log import Frame, top_module
 from knowngood.model.pins import Release
 
+_MOST_NEARBY = 12
+
 
 @dataclass(frozen=True, slots=True)
 class Caller:
@@ -81,6 +83,22 @@ class Caller:
         some = [self.releases[n] for n in sorted(spread(len(self.releases), 6))]
         found = [self.shelf.declared(release, name) for release in some]
         return [] if None in found else [s for s in found if s is not None]
+
+    def demands_nearby(self, name: str) -> dict[Release, SpecifierSet]:
+        """What the listed packages around it ask of a package: those that it requires, those in
+        the log's frames, and the known projects. Each costs a request, so not the whole list."""
+        shelf, stated = self.shelf, self.shelf.log.setting.versions
+        frames = (frame for crash in shelf.log.crashes for frame in crash.frames)
+        tops = (canonicalize_name(top_module(f.member)) for f in frames if f.member)
+        near = dict.fromkeys((*shelf.lore.versions, *tops, *self.requires))
+        others = [n for n in near if len(stated.get(n, ())) == 1 and n not in (name, self.name)]
+
+        def demand(other: str) -> dict[Release, SpecifierSet]:
+            listed = (r for r in shelf.releases(other) if r.version == stated[other][0])
+            return {r: asked for r in listed if (asked := shelf.declared(r, name))}
+
+        found = shelf.index.each(demand, others[:_MOST_NEARBY])
+        return {release: asked for one in found for release, asked in one.items()}
 
     def allows(self, name: str, versions: Sequence[Version]) -> bool:
         """False only if each release that it may be rules out each of these versions."""

@@ -1,5 +1,6 @@
 """From a log to its findings: wheel contents first, then the known issues."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -20,6 +21,8 @@ from knowngood.model.result import Finding
 T = TypeVar("T")
 
 _MOST_CRASHES = 6
+_CALM = re.compile(r"\b(?:DEBUG|INFO|WARN(?:ING)?)\b|^…")
+"""A level that no crash has, or a place so deep in a line that its level was cut off."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ def diagnose(shelf: Shelf, issues: Sequence[KnownIssue]) -> Diagnosis:
 
     findings = list(general.values())
     for issue in issues:
-        if lines := issue.shown_by(log.seen, setting):
+        if (lines := issue.shown_by(log.seen, setting)) and not _survived(issue, lines, crashes):
             _add(findings, _from_issue(issue, lines, shelf), log.crashes)
         elif _silent(issue, setting) and issue.present_in(setting) and not crashes:
             findings.append(_from_issue(issue, (), shelf))  # It would explain no crash.
@@ -94,6 +97,13 @@ def _from_contents(shelf: Shelf, crash: Crash) -> Finding | None:
         return found
     others = (explain_native, explain_build, explain_conflict, explain_syntax, explain_refusal)
     return next(filter(None, (explain(shelf, crash) for explain in others)), None)
+
+
+def _survived(issue: KnownIssue, lines: Sequence[str], crashes: Sequence[Crash]) -> bool:
+    """Its error was only mentioned: in a warning, say, or in a prompt that was logged."""
+    if not issue.fatal or not _CALM.search(lines[0]):
+        return False
+    return not any(re.search(p, crash.error) for p in issue.text[0] for crash in crashes)
 
 
 def _silent(issue: KnownIssue, setting: Setting) -> bool:

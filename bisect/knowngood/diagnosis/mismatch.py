@@ -102,6 +102,8 @@ class _Case:
         )
         if whole and has[-1] and not self.installed.versions:
             return absent.not_installed(self.caller, need, self.suspect.name)
+        if need.flat and not self._was_flat(has):
+            return absent.hidden(need.flat, self.suspect.name) if any(has) else None
         if not at:
             return absent.damaged(need, self.installed) if any(has) else None
         if self.suspect.name == self.caller.name and not self.installed.releases:
@@ -116,11 +118,20 @@ class _Case:
             return None
         return self._finding(has, at, window)
 
+    def _was_flat(self, has: list[bool]) -> bool:
+        """Whether a release that may be installed is one file, as the error says."""
+        lacking = [release for release, yes in zip(self.releases, has, strict=True) if not yes]
+        maybe, top = self.installed.releases or lacking, self.need.flat
+        wheels = (self.shelf.wheel(maybe[n]) for n in spread(len(maybe), 3))
+        return any(f"{top}.py" in wheel.files_of(top) for wheel in wheels)
+
     def _window(self, has: list[bool], at: list[int]) -> Window | None:
         """Each further demand narrows the choice, unless it would leave nothing."""
         releases, declared = self.releases, self.caller.declares(self.suspect.name)
         fits = _narrowed(has, [all(_allows(s, r) for s in declared) for r in releases])
         fits = _narrowed(fits, self._has_the_rest(fits))
+        for asked in self.caller.demands_nearby(self.suspect.name).values():
+            fits = _narrowed(fits, [_allows(asked, release) for release in releases])
         fits = _narrowed(fits, loading(self.shelf, releases, fits))
         day = of_its_day((r for r, fit in zip(releases, fits, strict=True) if fit), self.caller)
         hint = releases.index(day) if day else None
@@ -183,11 +194,24 @@ class _Case:
             cause += f"{stretches(self.releases, [n in at for n in range(len(has))])}."
         fix, requirement, declared = window.advice, window.requirement, caller.declares(name)
         broken = not caller.allows(name, [release.version for release in lacking])
+        clash = next(
+            (
+                f"{release.name} {release.version} requires {name}{asked}"
+                for release, asked in caller.demands_nearby(name).items()
+                if not _allows(asked, window.nearest)
+            ),
+            None,
+        )
+        if clash:
+            fix += f" But {clash}, so that must move too."
         if broken:
             last = f"{caller.name} {caller.releases[-1].version}"
             cause += f" {last} requires {name}{declared[-1]}, and the install overrode that."
         elif caller.name != name and (other := caller.without(need, later=not window.upgrade)):
-            if window.upgrade:
+            if clash and not window.upgrade and not caller.shelf.wheel(other).compiled:
+                requirement = f"{other.name}>={other.version}"
+                fix = f"pip install '{requirement}', which no longer does that there. Or: {fix}"
+            elif window.upgrade:
                 fix += f" Or go back to {other.name} {other.version}, which doesn't do that."
             elif not declared and (ahead := _catch_up(self.shelf, caller, other)):
                 requirement = ahead.requirement

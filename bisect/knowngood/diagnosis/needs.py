@@ -1,10 +1,11 @@
 """What an error says was missing."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from knowngood.model.log import Crash, Frame
+from knowngood.diagnosis.outline import module_of
+from knowngood.model.log import Crash, Frame, member_of
 
 Kind = Literal[
     "module", "name", "global", "attribute", "abstract", "keyword", "required", "positional"
@@ -14,9 +15,13 @@ a subclass doesn't write. The last three are calls."""
 
 _CALLEE = r"(?:[\w<>]+\.)*?(?:(?P<holder>\w+)\.)?(?P<function>\w+)\(\)"
 _FORMS: tuple[tuple[Kind, str], ...] = (
-    ("module", r"No module named '(?P<name>[\w.]+)'"),
+    ("module", r"No module named '(?P<name>[\w.]+)'(?:; '(?P<flat>\w+)' is not a package)?"),
     ("name", r"cannot import name '(?P<name>\w+)' from '(?P<holder>[\w.]+)'(?: \((?P<path>.*))?"),
-    ("global", r"^[Mm]odule [`']?(?P<holder>[\w.]+)[`']? has no attribute [`']?(?P<name>\w+)"),
+    (
+        "global",
+        r"^[Mm]odule [`']?(?P<holder>[\w.]+)[`']? has no attribute [`']?(?P<name>\w+)"
+        r"(?:' \(consider renaming '(?P<path>[^']*))?",
+    ),
     (
         "attribute",
         r"^'(?:[\w.]+\.)?(?P<holder>\w+)' object is not (?P<name>iterable|subscriptable)",
@@ -51,6 +56,8 @@ class Need:
     function: str = ""
     path: str = ""
     """Where the error says that the module is."""
+    flat: str = field(default="", repr=False)
+    """The top-level module, where the error says that it is one file and not a package."""
 
     @property
     def module(self) -> str:
@@ -101,11 +108,19 @@ def need_of(crash: Crash) -> Need | None:
                 parts["holder"] = mangled[1]
             if kind == "attribute" and " is not " in found[0]:
                 parts["name"] = _PROTOCOLS[parts["name"]]
+            if kind == "name":
+                parts["holder"] = _behind_alias(parts["holder"], parts["path"])
             need = Need(kind, **parts)
             if not need.module and _BUILT_IN.fullmatch(need.holder):
                 return None
             return _with_class(need, crash)
     return _in_own_words(crash)
+
+
+def _behind_alias(module: str, path: str) -> str:
+    """A package may offer another's module under its own name. The file shows whose it is."""
+    real = module_of(member_of(path) or "")
+    return real if real and module.endswith(f".{real}") else module
 
 
 def _in_own_words(crash: Crash) -> Need | None:

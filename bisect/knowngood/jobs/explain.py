@@ -1,6 +1,7 @@
 """`knowngood explain`: read logs, compare them with released wheels, and say what broke."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -31,6 +32,13 @@ from knowngood.outputs.report_logs import printable, shortened
 
 _USUAL_PYTHON, _OLDER_PYTHON = Version("3.12"), Version("3.10")
 _USUAL_GLIBC = "2_39"
+# A log is someone else's, so its secrets can be known only by their look.
+_SECRET = re.compile(
+    r"""(?i)((?:passw(?:or)?d|secret|token|(?:api|access|secret)[_-]?key)\\?["']?(?:=|: )\[?"""
+    r"""\\?["']?|--(?:api-key|(?:hf-)?token|password) |\bBearer )[^\s"',\\]+"""
+)
+_TOKEN = re.compile(r"\b(?:hf_|sk-|gh[pousr]_|glpat-|AKIA)(?=[\w-]*[A-Z\d])[A-Za-z\d-]{16,}[\w-]*")
+_WINDOWS_HOME = re.compile(r"(?i)\b[a-z]:\\+Users\\+[^\\\"':]+")
 
 
 def explain(
@@ -113,12 +121,15 @@ def _repository(metadata: Metadata) -> str | None:
 
 
 def _safe(text: str) -> str:
-    return redact(printable(text), home=os.path.expanduser("~"))
+    text = _WINDOWS_HOME.sub("~", _SECRET.sub(r"\1***", printable(text)))
+    return redact(_TOKEN.sub("***", text), home=os.path.expanduser("~"))
 
 
 def _clean(finding: Finding) -> Finding:
     lines = tuple(shortened(_safe(line)) for line in finding.lines)
-    return replace(finding, lines=lines, cause=_safe(finding.cause))
+    # The command is our own, and `token=0` in it is no secret. A path in it may be the log's.
+    confirm = redact(printable(finding.confirm), home=os.path.expanduser("~"))
+    return replace(finding, lines=lines, cause=_safe(finding.cause), confirm=confirm)
 
 
 def _read_off(diagnosis: Diagnosis, shelf: Shelf) -> list[str]:
@@ -127,7 +138,7 @@ def _read_off(diagnosis: Diagnosis, shelf: Shelf) -> list[str]:
     shown = [n for n in dict.fromkeys(featured) if n in versions and n not in shelf.dated]
     words = [str(Installed(name, stated=versions[name])) for name in shown]
     if others := len(versions) - len(shown) - len(shelf.dated):
-        words.append(f"{others} other package{'s' * (others > 1)}")
+        words.append(f"{others}{' other' * bool(words)} package{'s' * (others > 1)}")
     stated = ", ".join(filter(None, [*words, describe(diagnosis.setting)]))
     dated = ", ".join(map(str, shelf.dated.values()))
     return [
@@ -144,7 +155,9 @@ def _unknown(log: Log, offline: bool) -> tuple[str, list[str]]:
     if not crashes:
         steps.append("Add the log of the run that failed, with its standard error (2>&1).")
         steps.append("For a fault that leaves no error, probe the environment: knowngood check")
-        passed = f" It got past {shortened(log.crashes[0].error, 120)}" if log.crashes else ""
+        passed = (
+            f" It got past {shortened(_safe(log.crashes[0].error), 120)}" if log.crashes else ""
+        )
         return f"There is no crash in the input, and no known issue shows in it.{passed}", steps
     if not whole:
         steps.append("Add the lines that follow the traceback: its last line names the error.")
@@ -158,4 +171,5 @@ def _unknown(log: Log, offline: bool) -> tuple[str, list[str]]:
     if not log.listed:
         steps.append("Add the package list: python -m pip freeze > freeze.txt")
     steps.append("If it used to work: knowngood bisect --good OLD.txt --bad freeze.txt -- COMMAND")
-    return f"I don't know: nothing ties this to a release. {shortened(first.error, 200)}", steps
+    error = shortened(_safe(first.error), 200)
+    return f"I don't know: nothing ties this to a release. {error}", steps

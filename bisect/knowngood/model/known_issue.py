@@ -47,6 +47,8 @@ class KnownIssue:
 
     text: tuple[tuple[str, ...], ...] = ()
     """Groups of patterns for one line. One of each group must be seen."""
+    fatal: bool = False
+    """The first group is an error that the program doesn't get past."""
     twice: str | None = None
     """A pattern that two processes must both have written, with equal groups."""
     unless_text: tuple[str, ...] = ()

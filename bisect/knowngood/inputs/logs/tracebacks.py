@@ -26,7 +26,7 @@ _KIND = r"(?:[A-Za-z_][\w<>]*\.)*(?:[A-Z]\w*)?(?:Error|Exception)"
 _NAMED = re.compile(rf"\s*({_KIND})(?:: ?(.*))?")
 _ANY = re.compile(r"((?:\w+\.)+[A-Z]\w+|(?:[A-Z][a-z]+){2,})(?:: (.*))?")
 _EMBEDDED = re.compile(
-    r"""\b((?:Import|ModuleNotFound|Attribute|Type|OS|Runtime)Error)(?:: |\(["'])(.+)"""
+    r"""\b((?:Import|ModuleNotFound|Attribute|Type|OS|Runtime)Error)(?:: |\((["']))(.+)"""
 )
 _BARE = re.compile(
     r"No module named '.+|cannot import name '.+|\blib[\w.+-]{1,80}: cannot open shared object.*"
@@ -37,6 +37,7 @@ _DEATH = re.compile(
     r" +\(core dumped\)|OOMKilled)"
 )
 _UNLINKED = re.compile(r"(?<!\S)/\S{1,500}-packages/\S{1,300}: undefined symbol: \w+")
+_GRAVE = re.compile(r"(?i)\b(?:error|fatal|critical|exception|died|crashed|failed with)\b")
 _CALM = re.compile(r"(?i)warn|\binfo\b|\bdebug\b|optional|skipping|fall(?:ing)? ?back")
 _NOISE = re.compile(r"\s*(?:[~^]+|\.\.\.<\d+ lines>\.\.\.|\[Previous line repeated.*)?")
 _SIGNS = (
@@ -127,7 +128,7 @@ class Tracebacks:
                 writer.prefix = _like(lead)
             writer.frames.append(Frame(frame[1], int(frame[2]), frame[3] or ""))
             writer.warning = line.warning or "WARN" in lead
-            writer.wants_source, writer.idle = not frame[1].startswith("<"), 0
+            writer.wants_source, writer.idle = frame[1][0] + frame[1][-1] != "<>", 0
             self._open = _PATIENCE * 10
         elif _NOISE.fullmatch(text):
             pass
@@ -145,8 +146,7 @@ class Tracebacks:
         elif error := _UNLINKED.search(text):
             self._keep(Crash("ImportError", error[0], handled=line.warning))
         elif error := _EMBEDDED.search(text):
-            handled = line.warning or bool(_CALM.search(line.prefix + text[: error.start()]))
-            self._keep(Crash(error[1], error[2], handled=handled))
+            self._keep(_embedded(line.prefix + text[: error.start()], error, line.warning))
         elif error := _BARE.search(text):
             before = text[: error.start()]
             blamed = not before.strip() or _BLAMED.search(line.prefix + before)
@@ -196,6 +196,17 @@ class Tracebacks:
             len(kept.frames),
         ):
             self._crashes[key] = crash
+
+
+def _embedded(before: str, error: re.Match[str], warning: bool) -> Crash:
+    """An error inside a sentence. Its `repr` is printed only by code that caught it, so that
+    counts as a crash only if the line says so."""
+    kind, quote, message = error.groups()
+    handled = warning or bool(_CALM.search(before))
+    if quote:
+        message = message.rpartition(f"{quote})")[0] or message
+        handled = handled or not _GRAVE.search(before)
+    return Crash(kind, message, handled=handled)
 
 
 def _lull(block: str, at: int, end: int) -> int:
