@@ -33,3 +33,15 @@ def test_an_environments_own_files_are_what_is_probed(kg, index, tmp_path, own_b
     image.sh(printed_install(ran), kg.folder)
     assert image.versions() == ran.result["pins"]
     assert image.holds(dev)
+
+
+def test_a_release_stands_in_for_a_dev_wheel_and_is_never_called_run(kg, index):
+    engine_and_cache(index)
+    kg.write("base.txt", "engine==2.0.dev3+gabc\nnccl==2.0\nnum==1.0\n")
+    ran = kg("bisect", write_stack(kg, PACKAGES, "import engine, cache"), "--base", "base.txt")
+    pins, lock = ran.result["pins"], ran.read("constraints.txt")
+    assert (pins["engine"], pins["nccl"], pins["cache"]) == ("2.0.dev3+gabc", "2.0", "1.0"), ran
+    assert ran.result["evidence"] == "resolved"
+    assert "Known good" not in lock + ran.out and "# passed" not in lock
+    assert "no source has it, and 2.0 stood in" in lock
+    assert "cache 2.0   requires num>=2" in ran.out

@@ -10,7 +10,7 @@ def test_a_build_mends_a_wheel_that_does_not_fit(kg, index, tmp_path, own_byteco
 
     without = kg("bisect", stack)
     assert without.result["pins"] == {"core": "1.0", "ext": "1.0"}
-    assert "A source build might give core 2.0, ext 1.0: add --build ext" in without.out
+    assert without.out.endswith("might give core 2.0, ext 1.0: add --build ext (untested)\n")
     assert not (kg.cache / "builds").exists()
 
     ran = kg("bisect", stack, "--build", "ext")

@@ -1,4 +1,9 @@
+from types import SimpleNamespace
+
 from images.shop import write_stack
+from knowngood.jobs.newest import reruns
+from knowngood.jobs.previous import read_previous
+from knowngood.model.outcome import Outcome, Verdict
 
 BROKEN = {"app/__init__.py": "raise RuntimeError('broken')"}
 
@@ -35,3 +40,16 @@ def test_a_refresh_moves_only_what_it_must_and_says_what_happened(kg, index):
     ran, title = refresh()
     assert title == "## Upgraded app to 3.0"
     assert ran.result["changes"] == [{"name": "app", "from": "1.0", "to": "3.0"}]
+
+
+def test_only_a_comment_that_names_a_version_is_a_cap(tmp_path):
+    lines = ["a==1.0  # 2.x fails on start", "b @ file:///b-1.0-py3-none-any.whl  # 2.0 fails x: y"]
+    (tmp_path / "lock.txt").write_text("\n".join(lines))
+    previous = read_previous(str(tmp_path / "lock.txt"))
+    assert previous.caps(previous.pins) == {"b": ("b<=1.0", "2.0 fails x: y")}
+
+
+def test_a_slow_command_is_rerun_less_than_a_quick_one():
+    setting = SimpleNamespace(probe=lambda name: SimpleNamespace(script=None))
+    counts = [reruns(setting, Outcome("smoke", Verdict.PASS, seconds=s)) for s in (1, 60)]
+    assert counts == [6, 2]

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from images.shop import Image, printed_install, write_stack
+from images.shop import NATIVE, Image, printed_install, write_stack
 from knowngood.inputs.uv_settings import with_user_settings
 from knowngood.model.errors import BadInput
 from knowngood.model.lock import portable
@@ -117,3 +117,13 @@ def test_a_source_for_each_version_adds_its_releases(kg, index, tmp_path, own_by
         image = Image(tmp_path / name, "uv", own_bytecode)
         image.sh(script, kg.folder)
         assert image.holds(engine)
+
+
+def test_files_that_as_of_hid_are_not_installed(kg, index, tmp_path, own_bytecode):
+    probed = [index.add("app", "1.0", requires=["lib"]), index.add("lib", "1.0")]
+    index.add("app", "1.0", {"app.py": ""}, ["lib"], tag=NATIVE, uploaded="2024-09-01")
+    index.add("lib", "1.0+cu129", uploaded="2024-09-01")
+    ran = kg("bisect", write_stack(kg, {"app": "*"}, "import app"), "--as-of", "2024-03-01")
+    image = Image(tmp_path / "image", "uv", own_bytecode)
+    image.sh(printed_install(ran), kg.folder)
+    assert all(map(image.holds, probed)), ran.read("constraints.txt")

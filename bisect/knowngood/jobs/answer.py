@@ -1,5 +1,6 @@
 """From the end of a stack's search to its files and its last screen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from knowngood.jobs.sources import source_notes
 from knowngood.jobs.wording import evidence_phrase, reports_phrase
 from knowngood.model.errors import Trouble
 from knowngood.model.lock import Lock
-from knowngood.model.outcome import Evidence
+from knowngood.model.outcome import Evidence, Outcome, Verdict
 from knowngood.model.pins import Pins
 from knowngood.model.result import Result, Status
 from knowngood.outputs.summary import summary, title
@@ -60,7 +61,7 @@ def conclude(search: Search, also: Path | None) -> Result:
         result = _with_answer(search, lock, result, also)
     early = search.setting.stack.sources.notes
     notes = [note for note in source_notes(search.setting.index) if note not in early]
-    steps = search.rebuilds.hint(search.walk, newest.rejected)
+    steps = search.rebuilds.hint(search.walk, newest.rejected, newest.environment or {})
     result = replace(
         result, notes=(*notes, *result.notes, *early), next_steps=(*result.next_steps, *steps)
     )
@@ -79,7 +80,12 @@ def _lock(search: Search, pins: Pins) -> Lock:
         outcomes, unrun = setting.lab.outcomes(pins), []
     notes = [*setting.stack.notes, *known_issues(setting, pins)]
     start = "Known good" if outcomes else f"Resolved and screened on {setting.target.platform}"
+    start = "Resolved" if outcomes and search.held.stood_in else start
     lock = make_lock(setting, f"{start} for {search.name}", pins, outcomes, newest.culprits, notes)
+    if search.held.stood_in:
+        lock = _beside_stand_ins(lock, search.held.stood_in)
+    elif not outcomes:
+        lock = replace(lock, evidence=Evidence.STATIC)
     kept = search.previous.caps(pins) if search.previous else {}
     kept = {name: cap for name, cap in kept.items() if name not in setting.stack.packages}
     caps = {name: cap for name, (cap, _) in kept.items()} | {c.name: str(c) for c in newest.caps}
@@ -88,7 +94,6 @@ def _lock(search: Search, pins: Pins) -> Lock:
     }
     return replace(
         lock,
-        evidence=lock.evidence if outcomes else Evidence.STATIC,
         reasons={**{name: reason for name, (_, reason) in kept.items()}, **lock.reasons},
         caps=tuple(caps.values()),
         unrun=(*unrun, *search.held.unrun(pins), *lock.unrun),
@@ -97,13 +102,25 @@ def _lock(search: Search, pins: Pins) -> Lock:
     )
 
 
+def _beside_stand_ins(lock: Lock, names: Sequence[str]) -> Lock:
+    """No probe or screen has seen the base's own files of `names`."""
+    said = f"passed only with a stand-in for {' and '.join(names)}"
+    outcomes = (
+        Outcome(o.probe, Verdict.UNTESTED, error=said) if o.passed else o for o in lock.outcomes
+    )
+    return replace(lock, evidence=Evidence.RESOLVED, outcomes=tuple(outcomes))
+
+
 def _with_answer(search: Search, lock: Lock, result: Result, also: Path | None) -> Result:
     setting, newest = search.setting, search.newest
     stack, pins = setting.stack, newest.environment or {}
-    result = replace(result, evidence=lock.evidence, pins=pins, probes=lock.outcomes)
+    result = replace(result, evidence=lock.evidence, probes=lock.outcomes)
+    result = _on_base(search.held, result, pins)
     phrase = evidence_phrase(setting, lock.evidence, lock.outcomes)
     if lock.evidence is Evidence.STATIC:
         phrase = "static; the target's own wheels were not run"
+    elif lock.evidence is Evidence.RESOLVED:
+        phrase = f"resolved; the base's own {' and '.join(search.held.stood_in)} was not run"
     if setting.options.require_gpu and lock.evidence is not Evidence.GPU:
         why = f"The evidence is {phrase}, and gpu was required."
         return replace(result, status=Status.FAIL, headline=f"{why} No lock was written.")
@@ -116,7 +133,7 @@ def _with_answer(search: Search, lock: Lock, result: Result, also: Path | None) 
     confirm = confirm_command(setting, lock, written.path)
     if lock.evidence is not Evidence.GPU and any(probe.gpu != "no" for probe in stack.probes):
         steps.append(f"To confirm on a GPU: {confirm} --require gpu")
-    elif search.twin:
+    elif search.twin or search.held.stood_in:
         steps.append(f"To confirm on the target: {confirm}")
     first = next(iter(stack.packages))
     newer = any(why.pins.get(first, pins[first]) > pins[first] for why in newest.rejected)
@@ -133,22 +150,45 @@ def _with_answer(search: Search, lock: Lock, result: Result, also: Path | None) 
     )
 
 
+def _on_base(held: Held, result: Result, tried: Pins) -> Result:
+    """A stand-in is never given as a pin: the base keeps its own."""
+
+    def others(pins: Pins) -> Pins:
+        return {name: v for name, v in pins.items() if name not in held.stood_in} or pins
+
+    return replace(
+        result,
+        pins=held.restored(tried),
+        rejected=tuple(replace(why, pins=others(why.pins)) for why in result.rejected),
+        untested=tuple(map(others, result.untested)),
+    )
+
+
 def _held_back(search: Search, lock: Lock, pins: Pins) -> dict[str, str]:
     """For each of the stack's packages, what stands against its next release."""
     reasons = {}
-    for name in search.walk.names:
+    for depth, name in enumerate(search.walk.names):
         newer = [version for version in search.walk.versions(name) if version > pins[name]]
         if not newer:
             reasons[name] = "the newest release in range"
             continue
-        refused = (why.reason for why in search.newest.rejected if why.pins.get(name) == newer[-1])
+        # What failed beside another release of an earlier package says nothing about this one.
+        step = {**{n: pins[n] for n in search.walk.names[:depth]}, name: newer[-1]}
+        refused = (
+            f"not {newer[-1]}: {why.reason}"
+            for why in search.newest.rejected
+            if step.items() <= why.pins.items()
+        )
         reasons[name] = lock.reasons.get(name) or next(refused, f"{newer[-1]} is untested")
     return reasons
 
 
 def _without_answer(search: Search, result: Result) -> Result:
     setting, name = search.setting, search.name
-    if result.status is Status.INCONCLUSIVE:
+    if stood_in := " and ".join(search.held.stood_in):
+        result = replace(result, status=Status.INCONCLUSIVE)
+        headline = f"Inconclusive: nothing passes for {name}, with a stand-in for its {stood_in}"
+    elif result.status is Status.INCONCLUSIVE:
         headline = f"Inconclusive: the probes could not judge {name}"
     elif result.untested:
         headline = f"Nothing that was tried works for {name}"

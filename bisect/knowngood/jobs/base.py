@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from knowngood.index.client import Index
 from knowngood.inputs.environment import site_folders
 from knowngood.inputs.states import read_state
 from knowngood.jobs.ends import source_folder
@@ -38,6 +39,12 @@ class Held:
     unseen: tuple[str, ...] = ()
     """The packages whose own files can't be had, and so are in no trial."""
     notes: tuple[str, ...] = ()
+    stood_in: tuple[str, ...] = ()
+    """Those of `unseen` that are in the stack. What passes beside them says less."""
+
+    def restored(self, tried: Pins) -> Pins:
+        """With the base's own versions in place of those that stood in."""
+        return {name: self.versions.get(name) or version for name, version in tried.items()}
 
     def unrun(self, tried: Pins) -> Iterator[str]:
         def named(name: str) -> str:
@@ -71,18 +78,22 @@ def hold(setting: Setting, base: Base) -> tuple[Setting, Held]:
     supply, pins = setting.supply, base.listed.pins
     setting.progress.step(f"Looking up the base's {len(pins)} pins")
     stated = {pin.name: pin.version for pin in pins if pin.version}
-    files = setting.index.each(lambda pin: _file(setting, base, pin, stated), pins)
+    sources = replace(setting.index.sources, as_of=None)
+    today = Index(sources, setting.target, setting.cache.facts)
+    files = setting.index.each(lambda pin: _file(setting, today, base, pin, stated), pins)
     found = {file.name: file for file in files if file}
     for file in found.values():
         if file.direct:
             supply.offer(file)
     packages, notes = dict(setting.stack.packages), list(base.listed.notes)
+    fixed_pins = {name: file.version for name, file in found.items()}
+    stand_ins = {}
     for pin in (pin for pin in pins if pin.name in packages):
         wanted, own = packages[pin.name], found.get(pin.name)
-        exact = wanted.url or any(clause.operator in ("==", "===") for clause in wanted.specifier)
         if own is None:
-            if not exact:
-                raise _unavailable(pin)
+            stand_ins[pin.name] = version = _stand_in(setting, pin, wanted, fixed_pins)
+            if not wanted.url:
+                packages[pin.name] = Requirement(f"{supply.named(pin.name)}==={version}")
             continue
         if not wanted.specifier.contains(own.version, prereleases=True):
             notes.append(f"The base's {own.name} {own.version} stays, though it is not {wanted}.")
@@ -91,20 +102,47 @@ def hold(setting: Setting, base: Base) -> tuple[Setting, Held]:
         packages[pin.name] = Requirement(fixed)
     if base.listed.partial:
         notes.append("The base's list names only some packages: the lock may move the others.")
-    versions = {pin.name: pin.version for pin in pins} | {n: f.version for n, f in found.items()}
+    versions = {pin.name: pin.version for pin in pins} | fixed_pins
     unseen = {name: version for name, version in versions.items() if name not in found}
-    supply.hold({name: file.version for name, file in found.items()}, unseen)
-    held = Held(versions, tuple(unseen), tuple(notes))
+    supply.hold(fixed_pins, unseen, stand_ins)
+    held = Held(versions, tuple(unseen), tuple(notes), tuple(stand_ins))
     return replace(setting, stack=replace(setting.stack, packages=packages)), held
 
 
-def _file(setting: Setting, base: Base, pin: ListedPin, beside: Pins) -> File | None:
-    """The very wheel that is installed, if it can be had."""
+def _stand_in(setting: Setting, pin: ListedPin, wanted: Requirement, beside: Pins) -> Version:
+    """The release that was asked for or, for a dev wheel, the neighbour that suits the base."""
+    supply, own = setting.supply, pin.version
+    if wanted.url:
+        return setting.index.file_at(wanted.url).version
+    exact = [c for c in wanted.specifier if c.operator in ("==", "===") and "*" not in c.version]
+    known = {**beside, pin.name: Version(exact[0].version)} if exact else beside
+    offered = [r for r in supply.releases(pin.name, known) if r.wheel and (exact or not r.yanked)]
+    versions = sorted(wanted.specifier.filter(release.version for release in offered))
+    if exact:
+        return versions[-1] if versions else known[pin.name]
+    if own and own.is_devrelease:
+        near = [v for v in versions if v < own][-1:] + [v for v in versions if v > own][:1]
+
+        def distance(version: Version) -> tuple[int, bool, bool]:
+            broken = len(supply.unmet(pin.name, version, beside))
+            return broken, version.release != own.release, version > own
+
+        if near:
+            return min(near, key=distance)
+    raise _unavailable(pin)
+
+
+def _file(setting: Setting, today: Index, base: Base, pin: ListedPin, beside: Pins) -> File | None:
+    """The very wheel that is installed, if it can be had. `as_of` doesn't apply to it."""
     index, version = setting.index, pin.version
     if not base.folder and (pin.location or "").partition("#")[0].endswith(".whl"):
         with contextlib.suppress(KnowngoodError):
             return index.file_at(pin.location or "")
     wheel = setting.supply.wheel(pin.name, version, beside) if version else None
+    if version and not wheel and index.sources.as_of:
+        release = today.under(beside).release(pin.name, version)
+        if release and (late := release.wheel):
+            wheel = replace(late, sha256=index.digest(late), direct=True)
     # A checkout may call itself 1.0. Only a longer version says that two builds are one.
     same_name = wheel and unquote(pin.location or "").partition("#")[0].endswith(wheel.filename)
     if pin.location and not (same_name or (version and (version.local or version.is_devrelease))):

@@ -14,7 +14,8 @@ from knowngood.model.result import Result
 from knowngood.outputs.result import as_json
 
 _OURS = (
-    *("result.json", "constraints.txt", "constraints-short.txt", "pylock.toml", "junit.xml"),
+    *("result.json", "constraints.txt", "constraints-short.txt", "constraints-base.txt"),
+    *("pylock.toml", "junit.xml"),
     *("Dockerfile.fragment", "summary.md", "overrides.txt", "image", "wheels", "trials", "reports"),
     *("matrix.html", "matrix.md", "matrix.csv", "matrix.svg"),
 )

@@ -16,9 +16,8 @@ from knowngood.inputs.stack import shipped_names
 from knowngood.jobs.locks import place_file, placed
 from knowngood.jobs.setting import Setting
 from knowngood.lab.repack import pure_wheel
-from knowngood.model.lock import Lock
+from knowngood.model.lock import Lock, private
 from knowngood.model.pins import File
-from knowngood.model.redact import redact
 from knowngood.outputs.fragment import PLACE, fragment
 from knowngood.outputs.lock import constraints, overrides_of
 
@@ -61,6 +60,7 @@ def write_fragment(setting: Setting, lock: Lock) -> str:
         check += ["--override", line.partition("@")[0].strip()]
     # A probe inherits nothing, and the stack file's own variables come with it.
     given = {name: inside.env.get(name, value) for name, value in setting.options.env.items()}
+    given = {name: value for name, value in given.items() if private(value) == value}
     check += [word for pair in given.items() for word in ("--env", "=".join(pair))]
     tool = f"./{_own_wheel(image).name}"
     return setting.folder.write("Dockerfile.fragment", fragment(inside, tool, check, lacking))
@@ -82,8 +82,8 @@ def _stack(setting: Setting, image: Path) -> str:
     if stack.name in shipped_names() and not os.path.isfile(stack.name):
         return stack.name
     name = Path(stack.name).name
-    text = Path(stack.name).read_text(errors="replace") if os.path.isfile(stack.name) else ""
-    setting.folder.write(f"image/stack/{name}", redact(text))
+    text = Path(stack.name).read_text("utf-8", "replace") if os.path.isfile(stack.name) else ""
+    setting.folder.write(f"image/stack/{name}", private(text))
     for probe in (probe for probe in stack.probes if probe.command):
         for path, content in (carried_files(probe) or {}).items():
             setting.folder.write(f"image/stack/{path}", content)

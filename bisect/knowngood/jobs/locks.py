@@ -24,6 +24,7 @@ from knowngood.model.outcome import Evidence, Outcome
 from knowngood.model.pins import File, Pins, Release
 from knowngood.model.sources import Sources
 from knowngood.outputs.lock import (
+    base_lines,
     command,
     constraints,
     evidence_in,
@@ -87,7 +88,7 @@ def write_lock(setting: Setting, lock: Lock, also: Path | None = None) -> Writte
     path = folder.write(
         "constraints.txt", constraints(own, _named(own, folder.path / "constraints.txt"))
     )
-    folder.write("pylock.toml", pylock(own, folder.path))
+    folder.write("pylock.toml", pylock(_homeless(own, folder.path), folder.path))
     notes = []
     if also and _outranks(also, lock):
         notes.append(
@@ -107,16 +108,21 @@ def write_short(setting: Setting, lock: Lock, reasons: Mapping[str, str]) -> str
     if lines := overrides_of(lock):
         folder.write("overrides.txt", "\n".join(lines) + "\n")
     own = _beside(lock, folder.path)
-    short, overrides = (_named(own, folder.path / file) for file in (name, "overrides.txt"))
-    return folder.write(name, short_constraints(own, short, reasons, overrides))
+    if lock.base:
+        folder.write("constraints-base.txt", "\n".join(base_lines(lock)) + "\n")
+    short, overrides, base = (
+        _named(own, folder.path / file) for file in (name, "overrides.txt", "constraints-base.txt")
+    )
+    return folder.write(name, short_constraints(own, short, reasons, overrides, base))
 
 
 def confirm_command(setting: Setting, lock: Lock, path: str) -> str:
     options, name = setting.options, setting.stack.name
-    words = ["knowngood", "check", *([] if name == default_name() else [name])]
+    words = ["knowngood", "check", *([] if name == default_name() else [portable(name)])]
     words += ["--constraints", path]
     words += ["--gpu", *options.gpus] if len(options.gpus) == 1 else []  # A host has one kind.
-    words += [w for pair in options.env.items() for w in ("--env", "=".join(pair))]
+    given = {n: portable(v) if v.startswith("/") else v for n, v in options.env.items()}
+    words += [w for pair in given.items() for w in ("--env", "=".join(pair))]
     words += [w for variable in options.pass_env for w in ("--pass-env", variable)]
     words += [w for line in overrides_of(lock) for w in ("--override", line)]
     if lock.base:  # Only the image has the base's own files.
@@ -147,6 +153,19 @@ def _beside(lock: Lock, folder: Path) -> Lock:
     built = {build.wheel.name for build in lock.builds}
     files = (placed(f, folder / "wheels") if f.name in built else f for f in lock.files)
     return replace(lock, files=tuple(files))
+
+
+def _homeless(lock: Lock, folder: Path) -> Lock:
+    """pylock.toml has no variables, and a path that leads into the home folder would spell it."""
+    home = Path.home()
+    if folder.is_relative_to(home):
+        return lock
+
+    def moved(file: File) -> File:
+        path = local_path(file.url)
+        return placed(file, folder / "wheels") if path and path.is_relative_to(home) else file
+
+    return replace(lock, files=tuple(map(moved, lock.files)))
 
 
 def _named(lock: Lock, path: Path) -> str:
@@ -193,13 +212,14 @@ def _unrun(setting: Setting, outcomes: Sequence[Outcome]) -> list[str]:
 
 def _unambiguous(setting: Setting, lock: Lock, pins: Pins) -> Lock:
     """uv takes a package from the first index that has it, and pip from whichever it likes best.
-    So a version that two sources offer as different files is pinned by its address."""
+    So a version that two sources offer as different files is pinned by its address. An installer
+    also sees the files that `as_of` hid from the search."""
     sources, index = lock.sources, setting.index
     with tempfile.TemporaryDirectory() as nothing:
         each = [Sources(address) for address in (*sources.indexes, sources.default_index)]
         each += [Sources(nothing, find_links=(links,)) for links in sources.find_links]
         views = [index.under(pins)]
-        if len(each) > 1:
+        if len(each) > 1 or sources.as_of:
             views = [Index(one, index.target, setting.cache.facts) for one in each]
         offers = index.each(lambda file: _offers(views, file.name), lock.files)
 

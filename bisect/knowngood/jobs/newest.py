@@ -14,6 +14,8 @@ from knowngood.jobs.previous import Previous, read_previous
 from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
+from knowngood.jobs.wording import public
+from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Outcome, Refutation
 from knowngood.model.pins import Pins, spell
 from knowngood.model.progress import Progress
@@ -40,6 +42,11 @@ def find_newest(
 ) -> tuple[Result, str]:
     """The result, and the text of result.json."""
     check_destination(wishes.lock)
+    if not stack.probes:
+        raise BadInput(
+            f"{stack.name} has no probes, so nothing could show that it works.",
+            "Add a [[probes]] table with a name and a command.",
+        )
     previous = None if wishes.previous is None else read_previous(wishes.previous)
     base = None if wishes.base is None else read_base(wishes.base, options.python)
     if base and base.listed.python:
@@ -47,15 +54,16 @@ def find_newest(
     with open_setting("bisect", stack, options, progress) as setting:
         for note in setting.stack.sources.notes:  # Now, in case the default index is out of reach.
             progress.say(note)
-        if refused := setting.lacks_gpu():
+        if refused := setting.lacks_gpu() or _idle(setting):
             return refused, setting.folder.finish(refused)
         setting, held = hold(setting, base) if base else (setting, Held())
         if options.dry_run:
-            result = plan.of_search(setting)
+            result = public(setting, plan.of_search(setting))
             return result, setting.folder.finish(result)
         with twin_of(setting, stack, base) as twin:
             result = conclude(_search(setting, wishes, held, previous, twin), wishes.lock)
             result = replace(result, trials=((twin and twin.host) or setting).lab.tally)
+        result = public(setting, result)
         return result, setting.folder.finish(result)
 
 
@@ -63,7 +71,18 @@ def reruns(setting: Setting, outcome: Outcome) -> int:
     """Built-in probes are written to be steady. Of a user's command we know nothing."""
     if setting.probe(outcome.probe).script:
         return 1
-    return 6 if outcome.seconds < _QUICK_SECONDS else 3
+    return 6 if outcome.seconds < _QUICK_SECONDS else 2
+
+
+def _idle(setting: Setting) -> Result | None:
+    """The early end of a run in which no probe can run."""
+    if setting.lab.probes:
+        return None
+    return Result(
+        Status.INCONCLUSIVE,
+        f"Inconclusive: every probe needs a GPU, and {setting.no_gpu}. Nothing was run.",
+        next_steps=("Run it on a host with the target's GPU, or add a probe that needs none.",),
+    )
 
 
 def _search(

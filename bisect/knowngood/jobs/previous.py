@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 
 from knowngood.inputs.states import read_state
 from knowngood.inputs.text import read_text
@@ -15,7 +15,7 @@ from knowngood.model.pins import PackageList, Pins
 from knowngood.model.result import Change, Result
 from knowngood.outputs.lock import newest_in, reasons_in
 
-_FAILS = re.compile(r"(\d\S*) fails ")
+_FAILS = re.compile(rf"({VERSION_PATTERN})\ fails\ ", re.VERBOSE | re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)

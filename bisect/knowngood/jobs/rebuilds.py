@@ -44,8 +44,11 @@ class Rebuilds:
         pins = {
             n: environment[n] for n in (*self._setting.stack.packages, name) if n in environment
         }
-        found = [why.reason for why in self._published.refutations(pins) if why.rebuild == name]
-        return found or [*filter(None, [self._failed.get(freeze(environment))])]
+        found: dict[str, str] = {}
+        for why in self._published.refutations(pins):
+            if why.rebuild == name:
+                found.setdefault(why.kind, why.reason)
+        return [*found.values()] or [*filter(None, [self._failed.get(freeze(environment))])]
 
     def settle(self, environment: Pins) -> None:
         """Where the screen has nothing to read in a wheel, a trial says whether it fits."""
@@ -58,16 +61,25 @@ class Rebuilds:
         for failure in failures[:1]:
             self._failed[key] = f"Its wheel fails {failure.probe}: {failure.error[:200]}"
 
-    def hint(self, walk: Walk, rejected: Sequence[Refutation]) -> list[str]:
-        """The newest rejected combination that only a wheel's compiled code stands against."""
-        steps = sorted((why.pins for why in rejected if why.rebuild), key=walk.order, reverse=True)
+    def hint(self, walk: Walk, rejected: Sequence[Refutation], answer: Pins) -> list[str]:
+        """A rejected combination that only a wheel's compiled code stands against.
+
+        It is the newest one that comes before any failed probe, or else the newest. It never takes
+        a package back from `answer`: an old release fits a new neighbour mostly by declaring less.
+        """
+        failed = [walk.order(why.pins) for why in rejected if why.kind == "trial"]
+
+        def rank(pins: Pins) -> tuple[bool, object]:
+            return all(walk.order(pins) < order for order in failed), walk.order(pins)
+
+        steps = sorted((why.pins for why in rejected if why.rebuild), key=rank, reverse=True)
         for pins, name in (found for step in steps for found in self._mendable(walk, step)):
-            forced = {**self._published.forced(pins), **pins}
-            reasons = " ".join(self.reasons(name, forced))
-            return [
-                f"A source build might give {spell(pins)}: add --build {shlex.quote(name)}",
-                *[f"  {reasons}"] * bool(reasons),
-            ]
+            if pins[name] < answer.get(name, pins[name]):
+                continue
+            line = f"A source build might give {spell(pins)}: add --build {shlex.quote(name)}"
+            # Without an answer, everything that is wrong with the wheel is the news.
+            reasons = [] if answer else self.reasons(name, {**self._published.forced(pins), **pins})
+            return [f"{line} (untested)", *(f"  {reason}" for reason in reasons)]
         return []
 
     def _mendable(self, walk: Walk, prefix: Pins) -> Iterable[tuple[Pins, str]]:

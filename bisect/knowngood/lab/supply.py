@@ -77,19 +77,24 @@ class Supply:
         """Remember a release that only a source with a pin in its address lists."""
         self._elsewhere.setdefault(release.name, {}).setdefault(release.version, release)
 
-    def hold(self, base: Pins, unseen: Mapping[str, Version | None]) -> None:
-        """Fix these pins. Where they break each other's declarations, that is left as it is."""
+    def hold(self, base: Pins, unseen: Mapping[str, Version | None], stand_ins: Pins) -> None:
+        """Fix these pins. Where they break each other's declarations, that is left as it is.
+        `stand_ins` are the releases that are tried in place of some of `unseen`."""
         self.prefetch(base.items())
-        broken = {
-            r.name
-            for pin in base.items()
-            for r in self.requirements(*pin)
-            if r.name in base and not r.specifier.contains(base[r.name], prereleases=True)
-        }
+        every = {**base, **stand_ins}
+        broken = {name for pin in every.items() for name in self.unmet(*pin, base)}
         unknown = [n for n in unseen if n not in self.asked and not self._stands_in(n, unseen[n])]
         self.base, self.unseen, self._requirements = base, unseen, Memo()
         dropped = [f"{name}; sys_platform == 'none'" for name in unknown]
         self.loose = tuple(map(Requirement, [*map(self._held, sorted(broken)), *dropped]))
+
+    def unmet(self, name: str, version: Version, beside: Pins) -> list[str]:
+        """The packages of `beside` for which this release declares other versions."""
+        return [
+            r.name
+            for r in self.requirements(name, version)
+            if r.name in beside and not r.specifier.contains(beside[r.name], prereleases=True)
+        ]
 
     def _stands_in(self, name: str, version: Version | None) -> bool:
         """Never a release known to be far: a private package may share a stranger's name."""
@@ -118,7 +123,7 @@ class Supply:
             declared = self.index.metadata(wheel).requires if wheel else ()
             # Under an extra, only what the extra adds.
             added = [r for r in declared if wants(r, extra) and not (extra and wants(r))]
-            loose = {r.name: r for r in self.loose if name in self.base}
+            loose = {r.name: r for r in self.loose if name in self.base or name in self.unseen}
             replaced = [(loose | self._overrides).get(r.name, r) for r in map(_named, added)]
             return [r for r in replaced if r not in self.loose or wants(r)]
 

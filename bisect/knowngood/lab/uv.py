@@ -84,7 +84,7 @@ class Uv:
                     break
                 undated |= names
             if ended.status == 0:
-                return tomllib.loads(lock.read_text()).get("packages", []), sorted(undated)
+                return tomllib.loads(lock.read_text("utf-8")).get("packages", []), sorted(undated)
         if "No solution found" in ended.output and not _UNREACHABLE.search(ended.output):
             why = _said(ended.output.partition("No solution found")[2].partition("\n")[2])
             raise NoSolution(why)
@@ -201,7 +201,7 @@ def _address(source: str) -> str:
 
 def _listed(folder: str, name: str, lines: Iterable[object]) -> str:
     path = Path(folder, f"{name}.txt")
-    path.write_text("".join(f"{line}\n" for line in lines))
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
     return str(path)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
-from knowngood.model.lock import Lock
-from knowngood.model.redact import redact
+from knowngood.model.lock import Lock, private
 from knowngood.model.sources import Sources
 from knowngood.outputs.lock import command, install_words, recipe, source_flags
 
@@ -38,13 +37,18 @@ def fragment(lock: Lock, tool: str, check: Sequence[str], lacking: Sequence[str]
             "ARG REBUILD=",
             _run([f'if [ -n "$REBUILD" ]; then {steps[0]}', *steps[1:-1], f"{steps[-1]}; fi"]),
         ]
-    lines += [f"ENV {name}={_quoted(value)}" for name, value in lock.env.items()]
+    lines += [
+        f"ENV {name}={_quoted(value)}"
+        if private(value) == value
+        else f"# Set {name} yourself, and for the check below: it holds a login or a home path."
+        for name, value in lock.env.items()
+    ]
     lines += [
         f"# The probes were also given {name}, whose value is not kept." for name in lock.passed
     ]
     lines += ["# A build sees no GPU. Run the same check with `--require gpu` where there is one."]
     lines += [f"# First copy the files of the probe {name} to image/stack." for name in lacking]
-    return redact("\n".join([*lines, _run(_check(lock, tool, check))])) + "\n"
+    return private("\n".join([*lines, _run(_check(lock, tool, check))])) + "\n"
 
 
 def _check(lock: Lock, tool: str, check: Sequence[str]) -> list[str]:

@@ -14,16 +14,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from knowngood.model.build import Build
-from knowngood.model.lock import Lock, portable
+from knowngood.model.lock import Lock, portable, private
 from knowngood.model.outcome import Verdict
 from knowngood.model.pins import File, Pins, spell
-from knowngood.model.redact import redact, without_credentials
+from knowngood.model.redact import without_credentials
 from knowngood.model.sources import Sources
 from knowngood.model.target import Target
 
 _EVIDENCE = re.compile(r"^# evidence: (\w+)", re.MULTILINE)
 _NEWEST = re.compile(r"^# newest seen: (.*(?:\n#  .*)*)", re.MULTILINE)
-_REASON = re.compile(r"^([\w.-]+)===?\S+  # (.*)", re.MULTILINE)
+_REASON = re.compile(r"^([\w.-]+)(?:===?| @ )\S+  # (.*)", re.MULTILINE)
 _ON_BASE = "held by the base"
 _VARIABLE = re.compile(r"\$\{(?:PWD|HOME)\}")
 
@@ -31,15 +31,22 @@ _VARIABLE = re.compile(r"\$\{(?:PWD|HOME)\}")
 def constraints(lock: Lock, name: str = "constraints.txt") -> str:
     """No hashes and no extras: pip refuses extras here, and one hash would demand them all."""
     lines = [_line(lock, file, lock.reasons.get(file.name)) for file in lock.files]
-    lines += [
-        f"{held}=={version}  # {_ON_BASE}" if version else f"# {held}: {_ON_BASE}"
-        for held, version in sorted(lock.base.items())
-    ]
+    lines += base_lines(lock)
     return "\n".join([*header(lock, [install_command(lock, name)]), *lines]) + "\n"
 
 
-def short_constraints(lock: Lock, name: str, reasons: Mapping[str, str], overrides: str) -> str:
-    """The stack's pins and the learned caps. `overrides` is the file that holds the lock's."""
+def base_lines(lock: Lock) -> list[str]:
+    return [
+        f"{held}=={version}  # {_ON_BASE}" if version else f"# {held}: {_ON_BASE}"
+        for held, version in sorted(lock.base.items())
+    ]
+
+
+def short_constraints(
+    lock: Lock, name: str, reasons: Mapping[str, str], overrides: str, base: str
+) -> str:
+    """The stack's pins and the learned caps. `overrides` is the file that holds the lock's, and
+    `base` the one with the base's pins, without which a dependency's newest release moves them."""
     files = {file.name: file for file in lock.files}
     names = {asked: asked.partition("[")[0] for asked in lock.stack}
     lines = [
@@ -49,7 +56,8 @@ def short_constraints(lock: Lock, name: str, reasons: Mapping[str, str], overrid
     for cap in lock.caps:
         reason = lock.reasons.get(re.split("[<>]", cap)[0], "a later release fails")
         lines.append(f"{cap}  # {_one_line(reason)}")
-    words = ["-c", name, *(asked for asked, n in names.items() if n in files)]
+    words = ["-c", name, *(["-c", base] if lock.base else [])]
+    words += [asked for asked, n in names.items() if n in files]
     words += ["--override", overrides] if overrides_of(lock) else []
     program = ["uv"] * bool(overrides_of(lock)) + ["pip", "install"]  # pip has no overrides
     terms = [
@@ -57,6 +65,8 @@ def short_constraints(lock: Lock, name: str, reasons: Mapping[str, str], overrid
         *_terms(lock),
     ]
     install = command([*program, *words, *source_flags(lock.sources)])
+    if lock.base and not lock.files:
+        install = install_command(lock, name)
     return "\n".join([*header(lock, [install], terms), *lines]) + "\n"
 
 
@@ -172,7 +182,7 @@ def header(
         yield from (f"# {line}" for line in lines)
     for build in lock.builds:
         yield f"# recipe: to build {build.sdist.name} again, once the rest is installed"
-        yield from (f"#   {redact(step)}" for step in recipe(build, lock.sources))
+        yield from (f"#   {private(step)}" for step in recipe(build, lock.sources))
     yield ""
 
 
@@ -192,7 +202,8 @@ def _terms(lock: Lock) -> Iterator[tuple[str, str]]:
     yield "target", spell_target(lock.target)
     searched = (*sources.indexes, sources.default_index or "the default index", *sources.find_links)
     yield "sources", ", ".join(map(portable, searched))
-    if any(without_credentials(address) != address for address in searched):
+    addresses = (*searched, *(file.url for file in lock.files if file.direct))
+    if any(without_credentials(address) != address for address in addresses):
         yield "login", "a source needs one, and it is not written here: put it in ~/.netrc"
     if sources.as_of:
         yield "as of", f"{sources.as_of:%Y-%m-%dT%H:%M:%SZ}"
@@ -248,7 +259,7 @@ def _and(names: list[str]) -> str:
 
 def _one_line(text: str) -> str:
     """A line break would end the comment, and a last backslash would swallow the next line."""
-    return " ".join(redact(text).split()).rstrip("\\")
+    return " ".join(private(text).split()).rstrip("\\")
 
 
 def _package(file: File, folder: Path) -> dict[str, Any]:
