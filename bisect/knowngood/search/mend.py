@@ -11,7 +11,8 @@ from knowngood.model.pins import Pins
 from knowngood.search.mix import Mixer
 from knowngood.search.referee import Referee
 
-_STRIDE = 3
+_STRIDE = 2
+"""Small, since a far release is likely to bring large downloads of its own."""
 
 
 def mend(
