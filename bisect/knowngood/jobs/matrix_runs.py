@@ -12,6 +12,7 @@ from knowngood.jobs.matrix_screen import install_command, refuted
 from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Setting
 from knowngood.jobs.stacks import overall_evidence, with_skipped
+from knowngood.lab.lab import Lab
 from knowngood.lab.ledger import digest
 from knowngood.model.matrix import FullCell
 from knowngood.model.outcome import Evidence, Outcome, Refutation, Verdict
@@ -78,18 +79,14 @@ class Runner:
         return self._judged(cell, tries, datetime.fromisoformat(kept[0]))
 
     def _known(self, environment: Pins) -> Outcome | None:
-        lab, supply = self._setting.lab, self._setting.supply
+        supply = self._setting.supply
         pins = {name: environment[name] for name in self._walk.names}
         if any(pins[name] not in self._walk.versions(name) for name in pins):
             return None
         wheels = supply.index.each(lambda pin: supply.wheel(*pin, environment), environment.items())
         if not all(wheels) or self._walk.refute(pins):
             return None
-        known = [lab.trial(environment, p.name) for p in lab.probes if lab.knows(environment, p)]
-        failed = [outcome for outcome in known if outcome.verdict is Verdict.FAIL]
-        if faults := failed or [outcome for outcome in known if not outcome.passed]:
-            return faults[0]
-        return known[-1] if known and len(known) == len(lab.probes) else None
+        return _settled(self._setting.lab, environment)
 
     def _key(self, pair: Pins) -> str:
         stack, target = self._setting.stack, self._setting.target
@@ -175,15 +172,25 @@ class _Tidy:
     def trial(self, pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
         lab = self._lab
         self._rebuilds.settle(pins)
-        if not all(lab.knows(pins, each) for each in lab.probes):
-            files = {f for f in self._supply.files(pins) if self._supply.index.size(f) >= _LARGE}
-            with self._lock:
-                if self._on_disk != self.generation and self._files:
-                    lab.bench.clear({file.name for file in self._files - files})
-                    self._files.clear()
-                self._on_disk = self.generation
-                self._files |= files
+        if known := _settled(lab, pins):
+            return known
+        files = {f for f in self._supply.files(pins) if self._supply.index.size(f) >= _LARGE}
+        with self._lock:
+            if self._on_disk != self.generation and self._files:
+                lab.bench.clear({file.name for file in self._files - files})
+                self._files.clear()
+            self._on_disk = self.generation
+            self._files |= files
         return lab.trial(pins, probe, attempt)
+
+
+def _settled(lab: Lab, environment: Pins) -> Outcome | None:
+    """What the ledger says, where that needs no further run: one fault is enough."""
+    known = [lab.trial(environment, p.name) for p in lab.probes if lab.knows(environment, p)]
+    failed = [outcome for outcome in known if outcome.verdict is Verdict.FAIL]
+    if faults := failed or [outcome for outcome in known if not outcome.passed]:
+        return faults[0]
+    return known[-1] if known and len(known) == len(lab.probes) else None
 
 
 def _said(outcome: Outcome) -> str:
