@@ -12,6 +12,7 @@ from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
+from knowngood.jobs.wording import public
 from knowngood.lab.platforms import runs_here
 from knowngood.model.errors import BadInput
 from knowngood.model.lock import portable
@@ -72,7 +73,7 @@ def make_matrix(
             steps = _run(
                 setting, walk, runner, rows, request.budget, lambda: _write(setting, matrix)
             )
-        result = _result(setting, matrix, [_write(setting, matrix), *steps])
+        result = public(setting, _result(setting, matrix, [_write(setting, matrix), *steps]))
         return matrix, result, setting.folder.finish(result)
 
 
