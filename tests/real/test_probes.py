@@ -4,13 +4,15 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from knowngood.inputs import shipped
+from knowngood.lab.cache import Cache
+from knowngood.lab.pythons import find_python
+from knowngood.model.progress import Progress
 
 ON_CPU = Path(__file__).parents[1] / "probes/scripts/end_to_end_on_cpu.py"
 ASYNC = {"LMCACHE_ENABLE_ASYNC_LOADING": "true"}
@@ -58,13 +60,14 @@ def environment(tmp_path_factory):
     """Only the latest is kept: the cases come grouped by their pins."""
     folder, held = tmp_path_factory.mktemp("real"), []
     python = folder / "env/bin/python"
+    base = find_python("3.12", Cache(tmp_path_factory.mktemp("cache")), Progress()).path
 
     def environment(pins):
         if held != [pins]:
             held.clear()
             shutil.rmtree(folder)
             uv, env = find_uv_bin(), os.environ | {"UV_EXCLUDE_NEWER": "2026-12-26T00:00:00Z"}
-            subprocess.run([uv, "venv", "-q", "-p", sys.executable, folder / "env"], check=True)
+            subprocess.run([uv, "venv", "-q", "-p", base, folder / "env"], check=True)
             install = [uv, "pip", "install", "-q", "-p", python, "--only-binary", ":all:"]
             subprocess.run([*install, *pins.split()], env=env, check=True)
             held.append(pins)
@@ -74,7 +77,6 @@ def environment(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 12), reason="the verdicts are Python 3.12's")
 @pytest.mark.parametrize(
     ("pins", "probe", "variables", "error"),
     [
