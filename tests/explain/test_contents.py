@@ -125,6 +125,15 @@ def test_a_fix_minds_what_another_listed_package_requires(world, asks, mended, r
     assert ("web 1.0 requires core>=2" in found["fix"]) == warned
 
 
+def test_without_a_list_a_plug_in_moves_up_rather_than_its_host_down(world):
+    publish(world, *BREAKS["name"], requires=["core", "web"])
+    world.add("web", "1.0", "", ["core>=2"])
+    world.add("plug", "1.1", "import core", ["core", "web"])
+    found = world.finding(world.crash("import plug", "core==2.1", "plug==1.0"))
+    assert found["requirements"] == ["plug>=1.1"]
+    assert "pip install 'core<2.0'" in found["fix"]
+
+
 def test_a_dependency_that_is_too_old(world):
     publish(world, "", "quote = 1", "from core import quote")
     world.add("plug", "0.9", "import core", ["core"])
@@ -196,6 +205,31 @@ def test_a_package_that_is_not_installed(world):
     found = world.finding(world.crash("import plug", "plug==1.0"))
     assert found["requirements"] == ["core>=1.1"]
     assert "plug[fast]" in found["cause"]
+
+
+def test_a_stranger_s_package_is_not_offered_for_a_module_that_a_loader_was_told_of(world):
+    world.add("config", "1.0", "")
+    world.add("serve", "1.0", "def load(name):\n    __import__(name)")
+    world.add("plug", "1.0", "import config")
+    log = world.crash("import serve\nserve.load('config')", "serve==1.0")
+    assert world.explain(log)["findings"] == []
+    assert world.finding(world.crash("import plug", "plug==1.0"))["requirements"] == ["config"]
+
+
+def test_a_script_named_after_a_known_project_is_not_taken_for_its_checkout(world):
+    world.add("lmcache", "1.0", "")
+    world.add("lmcache", "2.0", "quote = 1")
+    log = "ImportError: cannot import name 'quote' from 'lmcache' (/app/lmcache{})\n"
+    assert world.explain(log.format(".py"))["findings"] == []
+    assert world.finding(log.format("/__init__.py"))["requirements"] == ["lmcache>=2.0"]
+
+
+def test_a_reinstall_does_not_guess_the_release(world):
+    for version in ("1.0", "1.1"):
+        world.add("core", version, {"core/__init__.py": "import core.io", "core/io.py": ""})
+    world.add("torn", "1.0", {"core/__init__.py": "import core.io"})
+    found = world.finding(world.crash("import core", "torn==1.0"))
+    assert found["fix"].endswith("core==YOUR_VERSION")
 
 
 def test_the_numbers_in_a_version_check_tell_which_release_wrote_it(world):

@@ -67,13 +67,14 @@ def damaged(need: Need, installed: Installed) -> Finding | None:
     """Only a module's file is there for certain: a name may depend on what else is installed."""
     if need.kind != "module" or not installed.releases:
         return None
+    version = installed.versions[0] if len(installed.versions) == 1 else "YOUR_VERSION"
     return Finding(
         packages=(),
         owner=None,
         confidence="likely",
         cause=f"The wheel of {installed} has {need.shown}, so no pin is at fault. The install is "
-        "damaged, or hidden by a file of the same name, or another environment ran.",
-        fix=f"pip install --force-reinstall --no-deps {installed.name}=={installed.versions[-1]}",
+        "damaged, or hidden by a checkout or a file of the same name, or another environment ran.",
+        fix=f"pip install --force-reinstall --no-deps {installed.name}=={version}",
         confirm=f"python -c 'import {need.name.partition('.')[0]} as m; print(m.__file__)'",
     )
 

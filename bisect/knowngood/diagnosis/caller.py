@@ -100,6 +100,16 @@ class Caller:
         found = shelf.index.each(demand, others[:_MOST_NEARBY])
         return {release: asked for one in found for release, asked in one.items()}
 
+    def demands_likely(self, name: str) -> dict[Release, SpecifierSet]:
+        """The same for a plug-in's few unlisted requirements, taking each to be its newest."""
+        shelf, requires = self.shelf, self.requires
+        others = [n for n in requires if n not in (name, self.name, *shelf.log.setting.versions)]
+        if shelf.log.listed or len(requires) > _MOST_NEARBY:
+            return {}
+        always = [n for n in others if self.declares(n)]
+        newest = [r for releases in shelf.index.each(shelf.releases, always) for r in releases[-1:]]
+        return {r: asked for r in newest if (asked := shelf.declared(r, name))}
+
     def allows(self, name: str, versions: Sequence[Version]) -> bool:
         """False only if each release that it may be rules out each of these versions."""
         verdicts = [s.contains(v, prereleases=True) for s in self.declares(name) for v in versions]

@@ -194,16 +194,8 @@ class _Case:
             cause += f"{stretches(self.releases, [n in at for n in range(len(has))])}."
         fix, requirement, declared = window.advice, window.requirement, caller.declares(name)
         broken = not caller.allows(name, [release.version for release in lacking])
-        clash = next(
-            (
-                f"{release.name} {release.version} requires {name}{asked}"
-                for release, asked in caller.demands_nearby(name).items()
-                if not _allows(asked, window.nearest)
-            ),
-            None,
-        )
-        if clash:
-            fix += f" But {clash}, so that must move too."
+        if clash := self._clash(window):
+            fix += f" But {clash}"
         if broken:
             last = f"{caller.name} {caller.releases[-1].version}"
             cause += f" {last} requires {name}{declared[-1]}, and the install overrode that."
@@ -230,6 +222,17 @@ class _Case:
                 self.shelf, name, window.nearest.version, self.releases[bad].version, code
             ),
         )
+
+    def _clash(self, window: Window) -> str:
+        """Another package's requirement that the fix would break, in words."""
+        name, caller = self.suspect.name, self.caller
+        for release, asked in caller.demands_nearby(name).items():
+            if not _allows(asked, window.nearest):
+                return f"{release.name} {release.version} requires {name}{asked}, so move that too."
+        for release, asked in ({} if window.upgrade else caller.demands_likely(name)).items():
+            if not _allows(asked, window.nearest):
+                return f"the newest {release.name} requires {name}{asked}, so yours may too."
+        return ""
 
     def _certain(self, at: list[int], good: int, bad: int) -> bool:
         """Whether the wheels leave no other reading of the error."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
 from knowngood.diagnosis.caller import Caller
 from knowngood.diagnosis.needs import Need
 from knowngood.diagnosis.outline import is_standard, module_of
@@ -53,9 +55,10 @@ class _Finder:
         need, shelf, caller = self._need, self._shelf, self._caller
         top = need.module.partition(".")[0]
         installed = member_of(need.path) is not None
-        if need.path and not installed and top not in shelf.lore.versions:
+        checkout = top in shelf.lore.versions and f"/{top}/" in need.path
+        if need.path and not installed and not checkout:
             return  # A file of the user's, which may hide a package of the same name.
-        if need.name == top and not caller.member and top not in shelf.lore.modules:
+        if need.kind == "module" and need.name == top and not self._vouched_for(top):
             return  # It may be the user's own, and a stranger's package must not be offered.
         imports = caller.outline["imports"] if caller.outline else [top]
         near = [
@@ -68,6 +71,21 @@ class _Finder:
         if name := shelf.holder(need.module, caller.requires):
             shown = installed or name in shelf.log.setting.versions or top in self._frame_tops()
             yield Suspect(name, sure=shown or caller.package is not None)
+
+    def _vouched_for(self, top: str) -> bool:
+        """Whether a missing top-level module is known to be a distribution's. A loader, such as a
+        web server or an unpickler, imports whatever the user's settings or data name."""
+        caller, lore = self._caller, self._shelf.lore
+        if top in lore.modules or (caller.member and top in lore.versions):
+            return True
+        if caller.package is None:
+            return False
+        imports = caller.outline["imports"] if caller.outline else []
+        spelled = re.findall(
+            r"""(?:import |from |["'])(\w+)""", caller.frame.source if caller.frame else ""
+        )
+        named = (*spelled, *(path.partition(".")[0] for path in imports))
+        return top in named or canonicalize_name(top) in caller.requires
 
     def _frame_tops(self) -> list[str]:
         members = (self._shelf.member(frame) for frame in reversed(self._crash.frames))
