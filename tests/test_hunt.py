@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
+from support.wheels import build_wheel
+
 CHECK = ("--", "python", "check.py")
 
 
@@ -24,7 +26,6 @@ def broken(kg, index):
     kg.write("check.py", "import app\n")
     kg.write("good.txt", "app==1.0\nlib==1.0\nother==1.0\n")
     kg.write("bad.txt", "app==1.0\nlib==2.1\nother==2.0\n")
-    kg.write("requirements.in", "app==1.0\nother\n")
 
 
 def boundary(ran):
@@ -58,14 +59,18 @@ def test_it_gives_the_culprit_both_ways_out_and_a_repro_that_runs(kg, broken, tm
     assert "cannot import name '_hidden'" in repro.stderr
 
 
-@pytest.mark.parametrize(
-    "ends",
-    [
-        ("--good", "2024-01-15", "--bad", "2024-07-01", "-r", "requirements.in"),
-        ("--good", "lib==1.0", "--bad", "bad.txt"),
-    ],
-)
-def test_dates_and_one_pin(kg, broken, ends):
+def test_a_date_before_a_dependency_had_a_wheel_gets_a_stated_stand_in(kg, broken, index):
+    index.add("fast", "1.0", sdist_only=True)
+    index.add("fast", "2.0", uploaded="2024-06-20")
+    kg.write("requirements.in", "app==1.0\nfast\n")
+    ends = ("--good", "2024-01-15", "--bad", "2024-07-01", "-r", "requirements.in")
+    ran = kg("bisect", *ends, *CHECK)
+    assert boundary(ran) == ("lib", "1.1", "2.0")
+    assert "on 2024-01-15; fast 2.0 stood in." in ran.out
+
+
+def test_one_pin_as_an_end(kg, broken):
+    ends = ("--good", "lib==1.0", "--bad", "bad.txt")
     assert boundary(kg("bisect", *ends, *CHECK)) == ("lib", "1.1", "2.0")
 
 
@@ -76,12 +81,21 @@ def test_with_no_good_end_an_old_pin_that_was_kept_is_not_blamed(kg, broken, ind
     assert boundary(kg("bisect", "--bad", "bad.txt", *CHECK)) == ("lib", "1.1", "2.0")
 
 
-def test_a_command_that_opens_a_file_gets_no_repro_that_cannot_run(kg, broken):
+def test_an_sdist_is_built_if_allowed_and_a_repro_that_cannot_run_is_not_given(kg, broken, index):
+    wheel = build_wheel(kg.folder, "old", "0.6", {"old.py": ""})
+    project = {
+        "pyproject.toml": '[build-system]\nrequires=[]\nbuild-backend="b"\nbackend-path=["."]',
+        "b.py": f"import shutil\ndef build_wheel(to, *_, **__):\n"
+        f"    shutil.copy('{wheel.name}', to)\n    return '{wheel.name}'",
+        wheel.name: wheel.read_bytes(),
+    }
+    index.add("old", "0.6", project, sdist_only=True)
     kg.write("data.txt", "")
-    kg.write("check.py", "open('data.txt'); import app")
-    kg.write("good.txt", "app==1.1\nlib==1.1\n")
-    kg.write("bad.txt", "app==1.1\nlib==2.0\n")
-    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
+    kg.write("check.py", "open('data.txt'); import old, app")
+    kg.write("good.txt", "app==1.1\nlib==1.1\nold==0.6\n")
+    kg.write("bad.txt", "app==1.1\nlib==2.0\nold==0.6\n")
+    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", "--build", "old", *CHECK)
+    assert boundary(ran) == ("lib", "1.1", "2.0")
     assert ran.result["culprits"][0]["repro"] is None
     assert "There is no `repro.py`" in ran.read("reports/lib/report.md")
 
@@ -95,11 +109,12 @@ def test_ends_that_were_not_rebuilt_as_listed_get_advice_and_no_home_path(kg, br
     assert str(kg.folder) not in ran.read("result.json")
 
 
-def test_pins_that_no_source_has_get_a_stated_stand_in_or_omission(kg, broken):
+def test_pins_that_no_source_has_get_a_stated_stand_in_or_omission(kg, broken, index):
+    index.add("plugin", "1.0", requires=["internal-tool"])
     kg.write("project/pyproject.toml", '[project]\nname = "mine"')
-    kg.write("project/src/mine.py", "import app")
+    kg.write("project/src/mine.py", "import plugin, app")
     kg.write("check.py", "import mine")
-    common = "app==1.0\ninternal-tool==3.1\n-e ./project\n"
+    common = "app==1.0\nplugin==1.0\ninternal-tool==3.1\n-e ./project\n"
     kg.write("good.txt", f"{common}lib==1.0\n")
     kg.write("bad.txt", f"{common}lib==2.0b3\n")
     ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)

@@ -127,6 +127,14 @@ def test_drift_is_found_where_the_pins_own_day_has_no_wheels():
     assert search(world, ("a",)).environment == pins(a=0, x=19)
 
 
+def test_a_dependency_that_got_its_wheel_late_does_not_bring_the_drift_along():
+    world = World(
+        {"a": 1, "x": 30, "y": 30}, lambda at: fails("drift") if at["x"] > 5 else passes()
+    )
+    world.requires, world.no_wheel = {("a", 0): ["x", "y"]}, {("y", n) for n in range(20)}
+    assert search(world, ("a",)).environment == pins(a=0, x=5, y=29)
+
+
 def test_drift_does_not_hide_a_release_with_a_fault_of_its_own():
     def oracle(at):
         return fails("drift") if at["x"] >= 10 else fails("own") if at["a"] >= 5 else passes()

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeAlias
@@ -15,15 +16,36 @@ from knowngood.jobs.setting import Setting
 from knowngood.lab.supply import Supply
 from knowngood.lab.uv import NoSolution
 from knowngood.model.errors import BadInput, KnowngoodError
-from knowngood.model.pins import ListedPin, PackageList, Pins, Release
+from knowngood.model.pins import ListedPin, PackageList, Pins, Release, spell
+from knowngood.search.past import versions_on
 
 State: TypeAlias = PackageList | datetime | Requirement
+
+_MOST_ROUNDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Installable:
+    """The hunt's catalogue: where `--build` allows it, an sdist counts as its release's wheel."""
+
+    supply: Supply
+
+    def releases(self, name: str) -> Sequence[Release]:
+        allows = self.supply.builds.allows
+        return [
+            replace(r, wheel=r.sdist) if not r.wheel and allows(r) else r
+            for r in self.supply.releases(name)
+        ]
+
+    def requirements(self, name: str, version: Version, extra: str = "") -> Sequence[Requirement]:
+        return self.supply.requirements(name, version, extra)
 
 
 class Ends:
     def __init__(self, setting: Setting, asked: Sequence[Requirement]) -> None:
         """`asked` is what `-r` gave."""
         self._setting, self._supply = setting, setting.supply
+        self.catalog = Installable(setting.supply)
         self._asked = [r for r in asked if setting.target.wants(r)]
         self._noted: dict[str, None] = {}
         self.unfit: dict[str, None] = {}
@@ -56,11 +78,36 @@ class Ends:
         wanted: Sequence[object] = self._asked or [
             name
             for name in roots(self._supply, bad)
-            if any(r.wheel and (r.uploaded or day) <= day for r in self._supply.releases(name))
+            if any(r.wheel and (r.uploaded or day) <= day for r in self.catalog.releases(name))
         ]
         with contextlib.suppress(NoSolution):
-            return self._supply.resolve(wanted, {}, day, caps=caps) if wanted else None
+            return self._on_day(wanted, day, caps) if wanted else None
         return None
+
+    def state_latecomers(self, pins: Pins, day: datetime) -> None:
+        releases = (self._supply.release(*pin) for pin in pins.items())
+        if late := {r.name: r.version for r in releases if r and (r.uploaded or day) > day}:
+            said = f"Not everything could be installed from wheels on {day:%Y-%m-%d}"
+            self._noted[f"{said}; {spell(late)} stood in."] = None
+
+    def _on_day(self, wanted: Sequence[object], day: datetime, caps: Sequence[str] = ()) -> Pins:
+        """Where a release of that day has no wheel for the target, the next that has one."""
+        try:
+            return self._supply.resolve(wanted, {}, day, caps=caps)
+        except NoSolution:
+            names = {str(canonicalize_name(Requirement(str(line)).name)) for line in wanted}
+            then = versions_on(self.catalog, names, day)
+            if then.keys() == names:
+                caps = [*caps, *(f"{name}<={version.public}" for name, version in then.items())]
+                with contextlib.suppress(NoSolution):
+                    for _ in range(_MOST_ROUNDS):  # Older releases have other dependencies.
+                        prefer = versions_on(self.catalog, sorted(names), day)
+                        pins = self._supply.resolve(wanted, {}, None, prefer, caps)
+                        if pins.keys() <= names:
+                            break
+                        names |= pins.keys()
+                    return pins
+            raise
 
     def _pins(self, state: State, other: State | None, prefer: Pins) -> Pins:
         if isinstance(state, PackageList):
@@ -101,7 +148,10 @@ class Ends:
         prefer: Pins | None = None,
     ) -> Pins:
         try:
-            return self._supply.resolve(wanted, {}, day, prefer)
+            if day is None:
+                return self._supply.resolve(wanted, {}, None, prefer)
+            self.state_latecomers(pins := self._on_day(wanted, day), day)
+            return pins
         except NoSolution as why:
             raise BadInput(
                 f"{what} can't be installed from wheels: {why}",
@@ -163,7 +213,7 @@ class Ends:
             return None, f"{name} is listed by its address alone, and was left out."
         if pin.location == ".":  # A stranger's package may have the project's name and version.
             return None, f"{name} is the project itself, whose folder isn't here, and was left out."
-        releases = self._supply.releases(name)
+        releases = self.catalog.releases(name)
         own = next((r for r in releases if r.version == version), None)
         if pin.location and not (own or version.local or version.is_devrelease):
             return None, f"{name} {version} was not installed from an index, and was left out."

@@ -123,7 +123,7 @@ class _Job:
         supply.prefetch([*good.items(), *bad.items()])
         lab.expect(good)
         lab.expect(bad)
-        mixer = Mixer(supply, good, bad, supply.asked.values(), self._solver(bad))
+        mixer = Mixer(self.ends.catalog, good, bad, supply.asked.values(), self._solver(bad))
         hunted = Hunt(mixer, referee, good, bad, Detective(self.setting), lab.proved).run()
         notes += [*hunted.notes, *self.ends.notes, *source_notes(self.setting.index)]
         culprits = [self._mended(c, hunted, bad, mixer, referee) for c in hunted.culprits]
@@ -172,6 +172,7 @@ class _Job:
         if (days := days_back(failure, look)) is not None:
             day = start - timedelta(days)
             notes.append(f"The good end is the same requirements as of {day:%Y-%m-%d}.")
+            self.ends.state_latecomers(tried[days], day)
             return tried[days]
         said = "Its requirements can't be installed as of any earlier day, and the bad end fails"
         if tried:

@@ -108,6 +108,13 @@ class _Maker:
         supply = self._setting.supply
         return tuple(supply.line(name, end, "==") for name in names if name in end)
 
+    def _overrides(self, lines: Sequence[str], end: Pins) -> list[str]:
+        """Every pin, and the absence of whatever the end's packages require and it lacks."""
+        supply = self._setting.supply
+        lacking = {r.name for pin in end.items() for r in supply.requirements(*pin)} - end.keys()
+        dropped = [f"{name}; sys_platform == 'none'" for name in sorted(lacking)]
+        return [*(line for line in lines if not Requirement(line).url), *dropped]
+
     def _script(self, names: Sequence[str], end: Pins) -> str:
         setting, lines = self._setting, self._lines(names, end)
         terms = setting.lab.terms
@@ -121,7 +128,7 @@ class _Maker:
             terms.passed,
             None if undated else self._day,
             setting.stack.sources.under(end),
-            [line for line in lines if self._forced and not Requirement(line).url],
+            self._overrides(lines, end) if self._forced else (),
             str(Path.home()),
             terms.timeout if self._culprit.failure.timed_out else None,
         )

@@ -23,8 +23,10 @@ from packaging.version import Version
 
 from knowngood.model.outcome import Outcome, Refutation
 from knowngood.model.pins import Pins, PinSet, freeze
+from knowngood.search.past import versions_on
 from knowngood.search.runs import end_of_run
 from knowngood.search.walk import Walk
+from knowngood.search.world import Catalog
 
 _DELAYS = (0, 30, 60, 120, 180, 270, 365, 550, 730, 1100, 1460)
 _LAST_RESORTS = 16
@@ -57,8 +59,8 @@ _Setting: TypeAlias = Callable[[Pins], Pins | None]
 
 
 class Climb:
-    def __init__(self, walk: Walk, workshop: Workshop) -> None:
-        self.walk, self._workshop = walk, workshop
+    def __init__(self, walk: Walk, workshop: Workshop, catalog: Catalog | None = None) -> None:
+        self.walk, self._workshop, self._catalog = walk, workshop, catalog
         self.best: Point | None = None
         self._failures: dict[PinSet, Point] = {}
         self._climbed: dict[PinSet, Point] = {}
@@ -230,8 +232,16 @@ class Climb:
             for pins in candidates[: 1 if delay else None]:
                 then = (self._day(pins) or day) + timedelta(days=delay)
                 if not isinstance(environment := self._workshop.close(pins, then), Refutation):
-                    return environment
+                    return self._aged(pins, environment, then) if delay else environment
         return None
+
+    def _aged(self, pins: Pins, environment: Pins, then: datetime) -> Pins:
+        """Only what lacked a wheel needs the later day. The rest may have drifted by then."""
+        if self._catalog is None:
+            return environment
+        prefer = versions_on(self._catalog, environment, self._day(pins) or then)
+        aged = self._workshop.close(pins, then, prefer)
+        return environment if isinstance(aged, Refutation) else aged
 
     def _day(self, pins: Pins) -> datetime | None:
         last = max(filter(None, (self.walk.uploaded(*pin) for pin in pins.items())), default=None)

@@ -48,7 +48,7 @@ class StackSearch:
     _notes: list[str] = field(init=False, default_factory=list)
 
     def run(self, exhaustive: bool = False) -> Newest:
-        climb = Climb(self.walk, self.workshop)
+        climb = Climb(self.walk, self.workshop, self.catalog)
         status, environment = Status.FOUND, None
         try:
             if climb.run(exhaustive) is None:
