@@ -135,6 +135,15 @@ def test_a_dependency_that_got_its_wheel_late_does_not_bring_the_drift_along():
     assert search(world, ("a",)).environment == pins(a=0, x=5, y=29)
 
 
+def test_dependencies_that_worked_only_between_then_and_now_are_found():
+    def oracle(at):
+        return fails("too old") if at["x"] < 8 else fails("drift") if at["x"] > 11 else passes()
+
+    world = World({"a": 1, "x": 30}, oracle)
+    world.requires = {("a", 0): ["x"]}
+    assert search(world, ("a",)).environment == pins(a=0, x=11)
+
+
 def test_drift_does_not_hide_a_release_with_a_fault_of_its_own():
     def oracle(at):
         return fails("drift") if at["x"] >= 10 else fails("own") if at["a"] >= 5 else passes()

@@ -21,14 +21,15 @@ from typing import Protocol, TypeAlias
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from knowngood.model.outcome import Outcome, Refutation
+from knowngood.model.outcome import Outcome, Refutation, Verdict
 from knowngood.model.pins import Pins, PinSet, freeze
-from knowngood.search.past import versions_on
+from knowngood.search.past import versions_on, window
 from knowngood.search.runs import end_of_run
 from knowngood.search.walk import Walk
-from knowngood.search.world import Catalog
+from knowngood.search.world import Catalog, release_of
 
 _DELAYS = (0, 30, 60, 120, 180, 270, 365, 550, 730, 1100, 1460)
+_DAYS_BETWEEN = 6
 _LAST_RESORTS = 16
 """How many stepped-over combinations are tried before we say that none was found."""
 
@@ -75,6 +76,7 @@ class Climb:
         if not exhaustive:
             self._first({})
             self._last_resort()
+            self._days_between()
             for depth in range(len(self.walk.names) if self.best else 0):
                 if self._climbed.get(freeze(self._prefix(depth))) != self.best:
                     self._axis(self._prefix(depth))
@@ -136,6 +138,27 @@ class Climb:
                 left -= 1
                 if self._passes(step, (self._fresh, self._own_day)):
                     return
+
+    def _days_between(self) -> None:
+        """Nothing passes. If the newest pins fail in one way today and in another on their own
+        day, their dependencies may have worked for a while in between."""
+        pins, catalog = next(self.walk.completions({}), None), self._catalog
+        if self.best or catalog is None or pins is None or (start := self._day(pins)) is None:
+            return
+        ends = [self._failures.get(freeze(s(pins) or {})) for s in (self._own_day, self._fresh)]
+        then, now = ends
+        if not (then and now) or not then.outcome.verdict is now.outcome.verdict is Verdict.FAIL:
+            return
+        releases = (release_of(catalog, *pin) for pin in now.environment.items())
+        end = max((r.uploaded for r in releases if r and r.uploaded), default=start)
+
+        def look(days: int) -> Outcome | None:
+            names = sorted({*then.environment, *now.environment})
+            prefer = versions_on(catalog, names, start + timedelta(days))
+            closed = self._workshop.close(pins, prefer=prefer)
+            return None if isinstance(closed, Refutation) else self.attempt(closed).outcome
+
+        window({0: then.outcome, (end - start).days + 1: now.outcome}, look, _DAYS_BETWEEN)
 
     def _axis(self, prefix: Pins) -> list[Pins]:
         """Raise the best along the next package. Returns the releases that start a run."""

@@ -5,7 +5,7 @@ fails for another reason. Doubling can step over the window, so where two neighb
 differently, the days between them are searched too.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import pairwise
 
@@ -33,27 +33,31 @@ def versions_on(catalog: Catalog, names: Iterable[str], day: datetime) -> Pins:
 
 def days_back(failure: Outcome, look: Callable[[int], Outcome | None]) -> int | None:
     """How many days ago it passed. `look` gives None where nothing can be installed."""
-    signatures: dict[int, str | None] = {0: failure.signature}
-
-    def passes(days: int) -> bool:
-        outcome = look(days)
-        signatures[days] = outcome.signature if outcome else None
-        return bool(outcome and outcome.passed)
-
+    failures: dict[int, Outcome | None] = {0: failure}
     days = _FIRST_STEP
     while days < _FURTHEST:
-        if passes(days):
+        failures[days] = outcome = look(days)
+        if outcome and outcome.passed:
             return days
         days *= 2
-    for _ in range(_MOST_CLOSER_LOOKS):
+    return window(failures, look, _MOST_CLOSER_LOOKS)
+
+
+def window(
+    failures: Mapping[int, Outcome | None], look: Callable[[int], Outcome | None], most: int
+) -> int | None:
+    """A day that passes, between neighbouring days that ended differently. Widest gap first."""
+    signatures = {day: outcome and outcome.signature for day, outcome in failures.items()}
+    for _ in range(most):
         gaps = [
-            (near, far)
-            for near, far in pairwise(sorted(signatures))
-            if signatures[near] != signatures[far] and far - near > 1
+            (one, other)
+            for one, other in pairwise(sorted(signatures))
+            if signatures[one] != signatures[other] and other - one > 1
         ]
         if not gaps:
             break
-        days = sum(max(gaps, key=lambda gap: gap[1] - gap[0])) // 2
-        if passes(days):
-            return days
+        day = sum(max(gaps, key=lambda gap: gap[1] - gap[0])) // 2
+        if (outcome := look(day)) and outcome.passed:
+            return day
+        signatures[day] = outcome and outcome.signature
     return None
