@@ -64,9 +64,10 @@ def module_of(member: str) -> str:
 def outline(source: str, member: str) -> Outline | None:
     """None for a file that this Python can't parse."""
     try:
-        with _PARSING, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
+        with _PARSING:
+            # Not catch_warnings: it would undo a filter that another thread's import sets.
+            warnings.filterwarnings("ignore", module="<wheel>")
+            tree = ast.parse(source, "<wheel>")
         return _Reader(source, member).read(tree)
     except (SyntaxError, ValueError, RecursionError):
         return None
