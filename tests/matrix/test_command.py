@@ -84,7 +84,8 @@ def test_cells_are_run_resumed_and_extended(kg, index):
 
 
 def test_drift_is_not_held_against_a_pair(kg, index, tmp_path):
-    index.add("dep", "1", {"dep.py": "old = 1"}, uploaded="2024-01-01")
+    # On the own days of `one` 1 and `two` 1, `dep` has no wheel yet.
+    index.add("dep", "1", {"dep.py": "old = 1"}, uploaded="2024-02-03")
     index.add("dep", "2", {"dep.py": ""}, uploaded="2024-03-01")
     index.add("one", "1", {"one.py": "from dep import old"}, ["dep"], uploaded="2024-01-10")
     index.add("two", "1", {"two.py": "use = id"}, uploaded="2024-02-01")
@@ -92,7 +93,7 @@ def test_drift_is_not_held_against_a_pair(kg, index, tmp_path):
     index.add("two", "3", {"two.py": ""}, uploaded="2024-05-01")
     ran = kg("matrix", kg.write("stack.toml", STACK))
     assert [verdict for verdict, _ in verdicts(ran).values()] == ["fail", "pass", "pass"]
-    assert "With the dependencies of 2024-02-01, every probe passes" in reason(ran, "1", "1")
+    assert "With the dependencies of 2024-02-08, every probe passes" in reason(ran, "1", "1")
     assert "cannot import name 'old'" in reason(ran, "1", "1")
     assert "held back to those of one 1, every probe passes" in reason(ran, "1", "2")
     # The failure that is shown first is the pair's own, and not the one that drift put before it.

@@ -112,7 +112,7 @@ class Runner:
             shown = next((t for t in like if t.day), last)
             outcomes, evidence = [shown.outcome], shown.outcome.evidence
         pins = {name: shown.environment[name] for name in self._walk.names}
-        day = shown.day or moment
+        day = min(shown.day or moment, moment)
         # Where a date alone doesn't lead uv to this environment, the command names what differs.
         base = tries[0] if setting.index.undated else tries[-2:][0] if shown.older else shown
         held = {n: v for n, v in shown.environment.items() if base.environment.get(n) != v}
@@ -136,7 +136,7 @@ class Runner:
             held = (
                 f", held back to those of {one.older} {cell.pins[one.older]}" if one.older else ""
             )
-            return f"{one.day or moment:%Y-%m-%d}{held}"
+            return f"{min(one.day or moment, moment):%Y-%m-%d}{held}"
 
         said = "every probe passes" if shown.outcome.passed else _said(shown.outcome)
         sentences = [f"With the dependencies of {when(shown)}, {said}."]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from itertools import islice, pairwise
 from typing import TypeAlias
 
@@ -19,6 +19,8 @@ Spot: TypeAlias = tuple[int, int]
 
 _LEAD, _BETWEEN, _CORNER, _EDGE, _INSIDE = range(5)
 _MOST_COMPLETIONS = 8
+_DELAYS = tuple(timedelta(days) for days in (0, 7, 30, 90, 180, 365, 730, 1460))
+"""On a release's own day, a dependency may not yet have had a wheel for the target."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,11 @@ def try_pair(walk: Walk, workshop: Workshop, pair: Pins) -> list[Try] | Refutati
             if day is None:
                 return environment
         elif environment and all(environment != earlier.environment for earlier in tries):
-            tries.append(Try(environment, day, workshop.trial(environment), older))
+            # What went wrong in the last one is likeliest to again.
+            outcome = workshop.trial(environment, tries[-1].outcome.probe) if tries else None
+            if outcome is None or outcome.passed:
+                outcome = workshop.trial(environment)
+            tries.append(Try(environment, day, outcome, older))
             if tries[-1].outcome.passed:
                 break
     return tries
@@ -60,14 +66,20 @@ def _settings(
     yield *_close(walk, workshop, pair, None), ""
     if (day := _day(walk, pair)) is None:
         return
-    yield *_close(walk, workshop, pair, day), ""
+    for delay in _DELAYS:
+        environment, until = _close(walk, workshop, pair, day + delay)
+        if environment and not isinstance(environment, Refutation):
+            break
+    else:
+        return
+    yield environment, until, ""
     # A dependency may have broken the older of the two before the newer came out.
     older = min(pair, key=lambda name: walk.uploaded(name, pair[name]) or day)
-    then = _day(walk, {older: pair[older]})
-    if then and then < day:
-        alone = workshop.close({older: pair[older]}, then)
-        if not isinstance(alone, Refutation):
-            yield *_close(walk, workshop, pair, day, alone), older
+    then = _day(walk, {older: pair[older]}) or day
+    for earlier in (then + step for step in _DELAYS if then + step < day + delay):
+        if not isinstance(alone := workshop.close({older: pair[older]}, earlier), Refutation):
+            yield *_close(walk, workshop, pair, day + delay, alone), older
+            return
 
 
 def _close(
@@ -80,7 +92,7 @@ def _close(
         return known + [version for version in reversed(versions) if version not in known]
 
     for pins in islice(walk.completions(pair, order), _MOST_COMPLETIONS):
-        until = day and _day(walk, pins)
+        until = day and max(day, _day(walk, pins) or day)
         if not isinstance(environment := workshop.close(pins, until, prefer), Refutation):
             return environment, until
         if isinstance(alone := workshop.close(pair, until), Refutation):
