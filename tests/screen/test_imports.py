@@ -36,6 +36,7 @@ REFUTED = {
     ),
     "only in a string": (WANTS, '"""\nthing = 1\n"""\n# thing = 2', "no thing"),
     "only in a function": (WANTS, "def f():\n    thing = 1\n", "no thing"),
+    "beside a logger": (WANTS, "import logging\nlog = logging.getLogger(__name__)", "no thing"),
     "only a method": (WANTS, "class C:\n    def thing(self): pass\n", "no thing"),
 }
 SILENT = {
@@ -86,6 +87,63 @@ SILENT = {
         },
         "",
     ),
+    "registered over several lines": (
+        WANTS,
+        {"lib/__init__.py": REGISTER + "sys.modules[\n    'lib.api'\n] = m"},
+    ),
+    "registered under another name": (
+        WANTS,
+        {"lib/__init__.py": REGISTER + "known = sys.modules\nknown['lib.api'] = m"},
+    ),
+    "registered by a module imported before": (
+        "import lib.legacy\n" + WANTS,
+        {"lib/legacy.py": REGISTER + "sys.modules['lib.api'] = m"},
+    ),
+    "patched by a call into the package": (
+        "from lib.legacy import enable\nenable()\n" + WANTS,
+        {"lib/api.py": "", "lib/legacy.py": "from . import api\ndef enable():\n    api.thing = 1"},
+    ),
+    "patched two calls away": (
+        {
+            "app/main.py": "from .compat import apply\napply()\n" + WANTS,
+            "app/compat.py": "from . import fixes\ndef apply():\n    fixes.mend()",
+            "app/fixes.py": "import lib.api\ndef mend():\n    lib.api.thing = 1",
+        },
+        "",
+    ),
+    "a .pth of the importer": (
+        {"app/main.py": WANTS, "app.pth": "import sys; import lib.api; lib.api.thing = 1\n"},
+        "",
+    ),
+    "a helper that writes to its caller": (
+        WANTS,
+        {
+            "lib/api.py": "from .aid import offer\noffer('thing')",
+            "lib/aid.py": "import sys\ndef offer(name):\n    sys._getframe(1).f_globals[name] = 1",
+        },
+    ),
+    "a decorator that adds an alias": (
+        WANTS,
+        {
+            "lib/api.py": "from .aid import alias\n@alias\ndef old_thing(): pass",
+            "lib/aid.py": "def alias(f):\n    f.__globals__[f.__name__[4:]] = f",
+        },
+    ),
+    "a module's __dict__": (
+        WANTS,
+        {
+            "lib/__init__.py": "import importlib\n"
+            "importlib.import_module('lib.api').__dict__.update(thing=1)",
+            "lib/api.py": "",
+        },
+    ),
+    "a patch over several lines": (
+        "import lib.api as a\nsetattr(\n    a,\n    'thing',\n    1,\n)\n" + WANTS,
+        "",
+    ),
+    "two names patched at once": ("import lib.api as a\na.thing, a.b = 1, 2\n" + WANTS, ""),
+    "a form feed": (WANTS, "def f(): pass\n\fthing = 1"),
+    "old line ends": (WANTS, "# note\rthing = 1\r"),
 }
 
 
@@ -125,6 +183,43 @@ def test_a_dependency_may_install_into_the_package(tmp_path):
     shop.add("lib-extras", "1", {"lib/api.py": "thing = 1"})
     assert shop.refute(app="1", lib="1")
     assert shop.refute(app="1", lib="2") is None
+
+
+def test_a_package_of_the_stack_that_is_not_pinned_yet_may_install_into_it(tmp_path):
+    shop = Shop(tmp_path, imports=["app.plugin"])
+    shop.add("app", "1", {"app/__init__.py": ""})
+    shop.add("addon", "1", {"app/plugin.py": ""})
+    shop.add("other", "1", {"other.py": ""})
+    assert shop.run("import app.plugin", app="1", addon="1") == ""
+    assert shop.refute(shop.screen(stack=["app", "addon"]), app="1") is None
+    assert shop.refute(shop.screen(stack=["app", "other"]), app="1")
+
+
+def test_a_module_that_hands_itself_to_another_package_may_become_anything(tmp_path):
+    lazy = "import sys\ndef attach(name):\n    sys.modules[name].thing = 1\n"
+    lazy += "    sys.modules[name + '.api'] = sys.modules[name]"
+    wants = "from lib import thing\n" + WANTS
+    shop = shop_of(tmp_path, wants, {"lib/__init__.py": "import lazy\nlazy.attach(__name__)"})
+    shop.add("lazy", "1", {"lazy.py": lazy})
+    assert shop.run("import app.main", app="1", lib="1", lazy="1") == ""
+    assert shop.refute(app="1", lib="1") is None
+
+
+def test_another_pin_may_set_the_hook(tmp_path):
+    shop = shop_of(tmp_path, "import shim\n" + WANTS, "")
+    shop.add("shim", "1", {"shim.py": "import lib.api\nlib.api.thing = 1"})
+    shop.add("shim", "2", {"shim.py": ""})
+    screen = shop.screen(stack=["app", "lib", "shim"])
+    assert shop.run("import app.main", app="1", lib="1", shim="1") == ""
+    assert shop.refute(screen, app="1", lib="1", shim="1") is None
+    assert shop.refute(screen, app="1", lib="1", shim="2")
+
+
+def test_the_standard_library_goes_before_a_backport(tmp_path):
+    shop = shop_of(tmp_path, WANTS, "from stat import S_IFDIR as thing")
+    shop.add("stat", "1", {"stat.py": ""})
+    assert shop.run("import app.main", app="1", lib="1", stat="1") == ""
+    assert shop.refute(app="1", lib="1", stat="1") is None
 
 
 def test_generated_packages_are_never_wrongly_refuted(tmp_path):

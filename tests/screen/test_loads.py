@@ -95,6 +95,47 @@ def test_a_symbol_may_be_weak_or_have_moved_to_another_library(shop):
     assert shop.refute(app="1", core="2") is None
 
 
+def test_a_symbol_may_come_from_a_module_that_is_loaded_globally(shop):
+    core = library("core_a")
+    shop.add("core", "1", {"core/libcore.so": core, "core/_C.so": library("core_b", soname=None)})
+    shop.add("app", "1", {"app/ops.so": module("core_a", "core_b", link=[core])})
+    first = "import _ctypes; _ctypes.dlopen('core/_C.so', 258); "
+    assert shop.run(first + LOAD, app="1", core="1") == ""
+    assert shop.refute(app="1", core="1") is None
+
+
+def test_a_module_need_not_name_the_library_that_it_needs(shop):
+    own = library("core_a", soname="libown.so")
+    ops = module("core_a", "core_b", link=[own, "-Wl,-rpath,$ORIGIN"])
+    shop.add("core", "1", {"core/libcore.so": library("core_b")})
+    shop.add("app", "1", {"app/ops.so": ops, "app/libown.so": own})
+    assert shop.run(LOAD.replace("2", "258", 1), app="1", core="1") == ""
+    assert shop.refute(app="1", core="1") is None
+
+
+def test_a_package_may_load_its_module_lazily(shop):
+    ops = module("core_a", "core_b", link=[library("core_a")])
+    lazily = "import os, sys\nsys.setdlopenflags(os.RTLD_LAZY)"
+    shop.add("core", "1", {"core/libcore.so": library("core_a")})
+    shop.add("app", "1", {"app/ops.so": ops, "app/__init__.py": lazily})
+    shop.add("app", "2", {"app/ops.so": ops, "app/__init__.py": ""})
+    load = "import _ctypes; _ctypes.dlopen('core/libcore.so', 2); import app.ops"
+    assert "PyInit_ops" in shop.run(load, app="1", core="1")  # The loader has accepted it.
+    assert "core_b" in shop.run(load, app="2", core="1")
+    assert shop.refute(app="1", core="1") is None
+    assert shop.refute(app="2", core="1")
+
+
+def test_a_module_may_find_its_runtime_in_another_package(shop):
+    runtime, core = library("cudaFree", soname="libcudart.so.13"), library("core_a")
+    ops = module("cudaFree", "core_a", link=[core, runtime, "-Wl,-rpath,$ORIGIN/../kit"])
+    shop.add("app", "1", {"app/ops.so": ops}, ["kit"])
+    shop.add("kit", "1", {"kit/libcudart.so.13": runtime})
+    shop.add("core", "1", {"core/libcore.so": core}, ["nvidia-cuda-runtime-cu12==12.8"])
+    assert shop.run(LOAD, app="1", core="1", kit="1") == ""
+    assert shop.refute(app="1", core="1") is None
+
+
 def test_generated_modules_agree_with_the_loader(shop):
     chance, names = random.Random(2), ["core_a", "core_b", "core_c", "core_d"]
     for version in "1234":

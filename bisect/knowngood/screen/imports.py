@@ -4,6 +4,7 @@ Imports are followed inside the package that a probe names, and one step beyond 
 package's module, and on through that module's re-exports.
 """
 
+import functools
 import hashlib
 import json
 import re
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from knowngood.index.threads import each
 from knowngood.model.outcome import Refutation
 from knowngood.screen.site import Site
-from knowngood.screen.source import ANY, SEARCH_PATH, Source, join
+from knowngood.screen.source import ANY, HANDED_OVER, SEARCH_PATH, Source, join
 from knowngood.screen.wheels import Wheel
 
 _STANDARD = {"", *sys.stdlib_module_names}
@@ -48,14 +49,17 @@ def refute_import(site: Site, module: str, *, alone: bool) -> Refutation | None:
         lacking, onward = _answers(provider, key, demands)
         for demand, gap in ((Demand(*demand), Demand(*gap)) for demand, gap in lacking):
             vendored = SEARCH_PATH in hooks and _vendors(owner, gap)
-            if not (vendored or _hooked(hooks, gap) or _may_be_supplied(site, provider, gap)):
+            if vendored or _hooked(hooks, gap) or _may_be_supplied(site, provider, gap):
+                continue
+            if not _hooked(_set_on_the_way(site, wanted, provider), gap):
                 return _refutation(site, [*path, provider], demand, gap)
         pending += [(group, [*path, provider]) for group in _grouped(onward)]
     return None
 
 
 def _owner(site: Site, module: str) -> Wheel | None:
-    top = module.partition(".")[0]
+    if (top := module.partition(".")[0]) in _STANDARD:
+        return None
     owners = [wheel for wheel in site.pinned if top in wheel.tops]
     if owners:
         return owners[0] if len(owners) == 1 else None
@@ -185,10 +189,35 @@ def _leaves(wheel: Wheel, package: str, name: str) -> bool:
     return ANY not in binds and name not in binds
 
 
-def _live(sources: Sequence[Source]) -> list[str]:
-    """The hooks of code that runs at import, or of a function that such code mentions."""
-    used = {"", *(word for source in sources for word in source.uses)}
+def _live(sources: Sequence[Source], asked: Iterable[str] = ()) -> list[str]:
+    """The hooks of code that runs at import, and of the functions that it mentions or that are
+    `asked` for, with those that they call."""
+    used = {"", *asked, *(word for source in sources for word in source.uses)}
+    fresh = set(used)
+    while fresh:
+        fresh = {c for s in sources for name in fresh & s.calls.keys() for c in s.calls[name]}
+        fresh -= used
+        used |= fresh
     return sorted({h for s in sources for name in s.hooks if name in used for h in s.hooks[name]})
+
+
+def _set_on_the_way(
+    site: Site, wanted: Sequence[tuple[str, list[Demand]]], provider: Wheel
+) -> list[str]:
+    """The hooks of the other modules that the importer takes from the pins. Those of a third
+    package count only where they say what they add: every large package has one that doesn't."""
+    hooks = []
+    for key, demands in wanted:
+        if (wheel := _owner(site, demands[0].module)) and wheel in (provider, *site.pinned):
+            found = wheel.fact(f"hooks {key}", functools.partial(_hooks_behind, wheel, demands))
+            hooks += [hook for hook in found if wheel is provider or not hook.endswith(ANY)]
+    return hooks
+
+
+def _hooks_behind(wheel: Wheel, demands: Sequence[Demand]) -> list[str]:
+    named = (join(d.module, d.name) if d.name else d.module for d in demands)
+    modules = dict.fromkeys(module for name in named for module in _lineage(name))
+    return _live([source for *_, source in _read(wheel, modules)], (d.name for d in demands))
 
 
 def _hooked(hooks: Sequence[str], gap: Demand) -> bool:
@@ -207,7 +236,7 @@ def _vendors(wheel: Wheel, gap: Demand) -> bool:
 
 
 def _unless_hooked(wheel: Wheel, gap: Demand) -> Demand | None:
-    if any(path.endswith(".pth") and "/" not in path for path in wheel.paths):
+    if any(HANDED_OVER in s.hooks.get("", ()) for *_, s in _read(wheel, _lineage(gap.module))):
         return None
     level = [*_lineage(gap.module), gap.importer]
     if not all(path.endswith(".py") for m in level if (path := _path(wheel, m))):
@@ -223,14 +252,16 @@ def _unless_hooked(wheel: Wheel, gap: Demand) -> Demand | None:
 
 
 def _may_be_supplied(site: Site, provider: Wheel, gap: Demand) -> bool:
-    """A dependency such as `acme-plugins` may install its files inside `acme`."""
+    """A dependency such as `acme-plugins` may install its files inside `acme`, and so may any
+    package of the stack. Any of them may also change it as Python starts."""
     top = gap.module.partition(".")[0]
     relative = re.compile(rf"(?:^|-){re.escape(top.lower().replace('_', '-'))}(?:-|$)")
     wheels = dict.fromkeys([provider, *site.pinned])
     names = {name for wheel in wheels for name in site.dependencies(wheel) if relative.search(name)}
-    others = [site.newest(name) for name in sorted(names - {wheel.name for wheel in wheels})]
+    names = {*names, *site.unpinned()} - {wheel.name for wheel in wheels}
+    others = [site.get(name) or site.newest(name) for name in sorted(names)]
     return any(
-        other is None or (other is not provider and top in other.folders)
+        other is None or other.runs_at_start or (other is not provider and top in other.folders)
         for other in (*wheels, *others)
     )
 

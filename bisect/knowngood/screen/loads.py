@@ -3,13 +3,14 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from posixpath import basename
+from posixpath import basename, dirname, normpath
 
 from knowngood.model.outcome import Refutation
 from knowngood.screen import cuda
 from knowngood.screen.elf import Linking
 from knowngood.screen.mangling import demangle
 from knowngood.screen.site import Site
+from knowngood.screen.source import LOADER
 from knowngood.screen.symbols import OUTSIDE, Gap, gaps, libraries
 from knowngood.screen.wheels import Wheel
 
@@ -69,8 +70,19 @@ def refute_beside(site: Site, wheel: Wheel, path: str) -> Refutation | None:
             beside = suppliers(site, wheel, module[0])
             why = _wrong_runtime(site, wheel, unit, module[0], beside)
             if why := why or _missing_symbols(site, wheel, unit, module[0], beside, units):
-                return why
+                return None if _arranges_loading(wheel, path) else why
     return None
+
+
+def _arranges_loading(wheel: Wheel, path: str) -> bool:
+    """Whether its package loads libraries for it first, or lets it load with symbols unbound."""
+
+    def read() -> bool:
+        folders = path.split("/")[:-1]
+        inits = ("/".join([*folders[: end + 1], "__init__.py"]) for end in range(len(folders)))
+        return any(LOADER in wheel.source(p).hooks.get("", ()) for p in inits if p in wheel.paths)
+
+    return wheel.fact(f"arranges {dirname(path)}", read)
 
 
 def suppliers(site: Site, wheel: Wheel, linking: Linking) -> list[Wheel]:
@@ -112,6 +124,11 @@ def _wrong_runtime(
     runtime = cuda.linked_runtime(linking.needed)
     if runtime is None or any("$" in folder and "/nvidia" in folder for folder in linking.paths):
         return None
+    for folder in linking.paths:
+        searched = normpath(re.sub(r"\$\{?ORIGIN\}?", dirname(unit) or ".", folder))
+        top = searched.partition("/")[0]
+        if "$" in folder and top != ".." and all(top not in w.folders for w in (wheel, *beside)):
+            return None
     library, major = runtime
     for other in (*site.stack(), *beside):
         if library in libraries(other) or cuda.declared_runtimes(other) & {0, major}:

@@ -55,6 +55,10 @@ class Site:
         extras = {"", *(extra for requirement in asking for extra in requirement.extras)}
         return {name for extra in extras for name in wheel.requires(extra)}
 
+    def unpinned(self) -> list[str]:
+        """The stack's packages that are still to join the pins."""
+        return [name for name in self._stack if name not in self._pins]
+
     def newest(self, name: str) -> Wheel | None:
         files = [release.wheel for release in self._releases(name) if release.wheel]
         return self._shelf.wheel(files[-1]) if files else None

@@ -13,6 +13,10 @@ from dataclasses import dataclass, field
 ANY = "*"
 SEARCH_PATH = "path:"
 """The hook of code that changes `sys.path`."""
+HANDED_OVER = "handed:"
+"""The hook of a module that gives its `__name__` away, as it does to a lazy importer."""
+LOADER = "loader:"
+"""The hook of code that changes how compiled modules find their symbols."""
 
 _STRING_OR_COMMENT = re.compile(
     r"""\#[^\n]*"""
@@ -30,7 +34,8 @@ _WORD = re.compile(r"[^\W\d]\w*")
 _GLOBAL = re.compile(r"global[ \t]+([\w, \t]+)")
 _QUOTED = r"""(?:\s*["']([\w.]+)["']\s*[],)])?"""
 _REGISTERS = re.compile(
-    rf"modules(?:\[(?=[^\n]*\]\s*=(?!=))|\.(?:setdefault|update|__setitem__)\(|\s*\|=){_QUOTED}"
+    r"(?:modules(?:\[(?=(?:[^\n]*|\n[^=]{0,400})\]\s*=(?!=))"
+    rf"|\.(?:setdefault|update|__setitem__)\(|\s*\|=)|= *sys\.modules *(?=\n|$)){_QUOTED}"
 )
 _FINDS = re.compile(
     r"meta_path|path_hooks|__path__\s*(?:[+:]?=(?!=)|\.\w+\(|\[:)|declare_namespace"
@@ -39,7 +44,14 @@ _SEARCH_PATH = re.compile(r"sys\.path\s*(?:\+?=(?!=)|\.(?:insert|append|extend)\
 _OWN_NAMES = re.compile(rf"globals\(\)(?:\[{_QUOTED})?")
 _RUNS_TEXT = re.compile(r"(?<![\w.])(?:exec\(|(?:locals|vars)\(\))|global_enum|\._convert_\(")
 _SELF = re.compile(r"modules(?:\[|\.get\()__name__|import_module\(__name__|f_globals")
-_ASSIGNS = re.compile(r"\.(\w+)\s*=(?!=)")
+_HANDS_OVER = re.compile(r"(\w+)\(\s*(?:\w+=)?__name__\s*[,)]")
+_LOADS = re.compile(r"RTLD_(?:LAZY|GLOBAL)|setdlopenflags")
+_ASSIGNS = re.compile(r"\.(\w+)(?=(?:, *[\w.]+\.\w+)*\s*=(?!=))")
+_WRITES_GLOBALS = re.compile(
+    r"(?:f_globals|__globals__|(?:modules\[|import_module\()[^\n]*[\])](?:\.__dict__|\)))"
+    r"(?:\[[^\n]*\]\s*=(?!=)|\.(?:update|setdefault)\()"
+)
+_CALL = re.compile(r"(?<![\w.])(\w+)(?:(?:\.\w+)*\.(\w+))?\(")
 _SETS = re.compile(rf"setattr\(\s*([\w.]+)[^,\n]*,{_QUOTED}")
 _UPDATES = re.compile(r"(?:\b(\w+)\.__dict__|vars\(([\w.]+)\))(?:\[|\.update|\.setdefault)")
 _SOME_MODULE = re.compile(r"(?:^|_)(?:m|mod|modules?|pkg|package)$")
@@ -59,10 +71,13 @@ class Source:
     hooks: dict[str, list[str]] = field(default_factory=dict)
     """What each function, or under "" the module itself, may add to other modules: `module:NAME`
     or `name:NAME`, where NAME may be `ANY`, or `into:LAST` for any name in a module called LAST."""
+    calls: dict[str, list[str]] = field(default_factory=dict)
+    """What each function calls, of the module's own functions and of what it imports."""
 
 
 def read_source(data: bytes) -> Source:
-    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = data.decode("utf-8-sig", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\f", "")
     # Parsing is most of the cost, and the bodies of definitions are most of the text.
     bodies: dict[str, str] = {}
     outline, running = [], []
@@ -105,6 +120,11 @@ def read_source(data: bytes) -> Source:
     aliases = {name for _, name, alias in source.imports if name and alias != name}
     source.uses = sorted({*_WORD.findall(code), *aliases})
     source.hooks = _spread({**bodies, "": code}, imported)
+    if any("log" not in callee.lower() for callee in _HANDS_OVER.findall(code)):
+        source.hooks.setdefault("", []).append(HANDED_OVER)
+    for name, body in bodies.items():
+        if not body.startswith("class") and (called := _called(body, binds, imported) - {name}):
+            source.calls[name] = sorted(called)
     return source
 
 
@@ -136,6 +156,15 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]
             yield "." * node.level + (node.module or ""), name, alias.asname or name
 
 
+def _called(body: str, binds: set[str], imported: dict[str, str]) -> set[str]:
+    """`f()` and `module.f()`. A method of some object is not followed."""
+    return {
+        name if member else imported.get(name, name)
+        for first, member in _CALL.findall(body)
+        if first in binds and (name := member or first)
+    }
+
+
 def _assigned(code: str) -> set[str]:
     own = ("self", "cls")
     found = _ASSIGNS.finditer(code)
@@ -150,6 +179,10 @@ def _hooks(code: str, imported: dict[str, str]) -> set[str]:
         hooks.add(f"module:{ANY}")
     if _SEARCH_PATH.search(code):
         hooks.add(SEARCH_PATH)
+    if ("RTLD_" in code or "dlopen" in code) and _LOADS.search(code):
+        hooks.add(LOADER)
+    if ("globals" in code or "module" in code) and _WRITES_GLOBALS.search(code):
+        hooks.add(f"name:{ANY}")
     if "setattr(" in code or "__dict__" in code or "vars(" in code:
         updates = [(one or other, "") for one, other in _UPDATES.findall(code)]
         for owner, name in (*_SETS.findall(code), *updates):

@@ -2,7 +2,8 @@
 
 The loader would also search the host's libraries and NVIDIA's, which we don't read. So a symbol
 counts as missing only if it belongs with the wheels that we do read: its version names one of
-their libraries, or they define others of its family (`c10::`, `aoti_`).
+their libraries, or they define others of its family (`c10::`, `aoti_`). The module's own wheel
+is no such evidence: it may hold copies of another's inline functions.
 """
 
 import re
@@ -78,17 +79,26 @@ def gaps(module: Linking, wheels: Sequence[Wheel], also: Sequence[str] = ()) -> 
         at = next((a for a, p, lib in found if _defines(wheels[a], p, lib, symbol, version)), None)
         if at is None:
             missing.append((library, version, symbol))
-        elif symbol.startswith("_Z"):  # A C name in a large library's table may be an import.
+        elif at and symbol.startswith(
+            "_Z"
+        ):  # A C name in a large library's table may be an import.
             kin[family(symbol)] = at
     if missing:
         for at, path, lib in found:
-            kin |= dict.fromkeys(_families(wheels[at], path, lib), at)
+            kin |= dict.fromkeys(_families(wheels[at], path, lib) if at else (), at)
     kin.pop(None, None)
-    return [
+    lacking = [
         Gap(library, version, symbol, holder[library] if library else kin[family(symbol)])
         for library, version, symbol in sorted(missing)
         if library or family(symbol) in kin
     ]
+    # The other wheels' Python modules may be in the global scope too.
+    rest = [(at, path) for at in range(1, len(wheels)) for path in wheels[at].shared_objects]
+    for at, path in (place for place in rest if lacking and place not in places):
+        if (extra := wheels[at].library(path)) is None:
+            return []
+        lacking = [g for g in lacking if not _defines(wheels[at], path, extra, g.symbol, g.version)]
+    return lacking
 
 
 def _missing_versions(module: Linking, found: Sequence[tuple[int, str, Library]]) -> Iterator[Gap]:

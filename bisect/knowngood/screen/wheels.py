@@ -23,8 +23,10 @@ from knowngood.screen.source import ANY, Source, read_source
 
 T = TypeVar("T")
 
-_RULES = "screen-1"
-"""Part of every key. Change it with anything that changes a stored fact."""
+_RULES = "screen-2"
+"""Part of a fact's key. Change it with anything that changes a stored fact, or its wording."""
+_ELF_RULES = "screen-1"
+"""The same for what is read from compiled files, which costs most to fetch again."""
 _SMALL = 1 << 20
 """A library that packs into less is read whole."""
 _LARGE = 48 << 20
@@ -95,7 +97,7 @@ class Wheel:
 
     def fact(self, question: str, answer: Callable[[], T]) -> T:
         """Remembered for good. It comes back as JSON does, with lists for tuples."""
-        return self.once(question, lambda: self._kept(question, answer))
+        return self.once(question, lambda: self._kept(_RULES, question, answer))
 
     def requires(self, extra: str = "") -> Mapping[str, Sequence[Requirement]]:
         """For the target, with overrides applied."""
@@ -144,6 +146,11 @@ class Wheel:
         return self.fact("folders", lambda: sorted({p.partition("/")[0] for p in self.paths}))
 
     @property
+    def runs_at_start(self) -> bool:
+        """Whether it holds a file that Python reads as it starts."""
+        return any(top.endswith(".pth") or top == "sitecustomize.py" for top in self.folders)
+
+    @property
     def shared_objects(self) -> Sequence[str]:
         return self.fact("objects", lambda: sorted(filter(_SHARED_OBJECT.search, self.paths)))
 
@@ -172,7 +179,7 @@ class Wheel:
             return None
 
         def recall() -> tuple[elf.Linking, GpuCode | None] | None:
-            if (kept := self._kept(f"module {path}", read)) is None:
+            if (kept := self._kept(_ELF_RULES, f"module {path}", read)) is None:
                 return None
             code = kept[1] and GpuCode(**{kind: tuple(sms) for kind, sms in kept[1].items()})
             return elf.Linking(**kept[0]), code
@@ -184,7 +191,7 @@ class Wheel:
 
         def recall() -> Library | None:
             with _UNPACKING:
-                kept = self._kept(f"library {path}", lambda: self._names(path))
+                kept = self._kept(_ELF_RULES, f"library {path}", lambda: self._names(path))
             if isinstance(kept, str):
                 return Library(kept, re.findall(r"\n(lib[\w.+-]*\.so[.\d]*)(?=\n)", kept))
             if kept is None:
@@ -239,8 +246,8 @@ class Wheel:
                 "Free some space in the temporary folder, or set TMPDIR.",
             ) from None
 
-    def _kept(self, question: str, answer: Callable[[], T]) -> T:
-        key = f"{_RULES} {self.key} {question}"
+    def _kept(self, rules: str, question: str, answer: Callable[[], T]) -> T:
+        key = f"{rules} {self.key} {question}"
         return cast(T, self._index.store.get(key, lambda: [answer()])[0])
 
 
