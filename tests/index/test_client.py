@@ -150,3 +150,7 @@ def test_the_end_of_a_member_is_read_without_its_start(index, client):
     wheel = reader.releases("lib")[0].wheel
     assert reader.tail(wheel, "lib/large.so", 50_000) == content[-50_000:]
     assert reader.fetched < wheel.size / 2
+
+
+def test_a_source_that_is_given_twice_is_named_once(index, client):
+    assert client(indexes=(index.url,)).searched == (index.url,)

@@ -96,7 +96,7 @@ class Index:
     def searched(self) -> tuple[str, ...]:
         default = self.sources.default_index or "the default index"
         every = (*self.sources.indexes, default, *self.sources.find_links)
-        return tuple(map(without_credentials, every))
+        return tuple(dict.fromkeys(map(without_credentials, every)))
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Map in parallel, in order."""
