@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
 from support.server import LocalIndex
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

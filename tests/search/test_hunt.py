@@ -196,3 +196,14 @@ def test_a_right_clue_finds_the_boundary_in_four_environments():
         lambda: at_proof.append(len(set(map(freeze, world.trials)))),
     ).run()
     assert at_proof == [4]
+
+
+def test_a_silent_command_does_not_frame_a_pin_that_must_move_in_step():
+    def oracle(at):
+        return fails("exit status 1") if at["z"] > 2 or at["a"] != at["z"] else passes()
+
+    world, good, bad = simple(oracle, a=6, z=6)
+    world.requires = {("a", n): [f"z==1.{n}"] for n in range(6)}
+    hunted = hunt(world, good, bad)
+    assert not any(culprit.apart for culprit in hunted.culprits)
+    assert "the fault may lie in any of them" in hunted.notes[0]

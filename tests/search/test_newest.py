@@ -179,3 +179,10 @@ def test_a_probe_that_disagrees_with_itself_gives_no_answer():
     world.trial = trial
     found = search(world, ("a",))
     assert (found.status, found.environment, found.culprits) == (Status.INCONCLUSIVE, None, ())
+
+
+def test_one_lucky_pass_of_a_doubtful_probe_gives_no_lock():
+    world = World({"a": 1})
+    world.trial = lambda at, probe=None, attempt=0: fails("at times") if attempt else passes()
+    walk = Walk({"a": world.releases("a")}, Judge(world, {}, lambda pins: None))
+    assert StackSearch(walk, world, world, doubtful=["p"]).run().status is Status.INCONCLUSIVE

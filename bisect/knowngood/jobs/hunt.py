@@ -26,6 +26,7 @@ from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.wording import evidence_phrase, public, reports_phrase
 from knowngood.lab.platforms import bare_target
+from knowngood.lab.supply import Supply
 from knowngood.lab.uv import NoSolution
 from knowngood.model.culprit import Culprit
 from knowngood.model.errors import BadInput
@@ -119,7 +120,7 @@ class _Job:
             return found
         else:
             good = found
-        lab.label = lambda pins: _label(pins, good, bad)
+        lab.label = lambda pins: _label(supply, pins, good, bad)
         supply.prefetch([*good.items(), *bad.items()])
         lab.expect(good)
         lab.expect(bad)
@@ -275,12 +276,14 @@ def _broke(culprits: Sequence[Culprit]) -> str:
     return f"{named} broke it{' together' if together else ''}"
 
 
-def _label(pins: Pins, good: Pins, bad: Pins) -> str:
+def _label(supply: Supply, pins: Pins, good: Pins, bad: Pins) -> str:
     def moved(end: Pins) -> Mapping[str, Version]:
         return {name: version for name, version in pins.items() if end.get(name) != version}
 
     name, end = min(("good", good), ("bad", bad), key=lambda pair: len(moved(pair[1])))
-    changes = list(moved(end).items())
+    # What the others follow comes first: it is the pin that was moved.
+    followers = {needed.name for pin in moved(end).items() for needed in supply.requirements(*pin)}
+    changes = sorted(moved(end).items(), key=lambda pin: pin[0] in followers)
     if not changes:
         gone = ", ".join(sorted(end.keys() - pins.keys()))
         return f"the {name} end{f' without {gone}' if gone else ''}"

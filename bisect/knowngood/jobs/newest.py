@@ -109,6 +109,7 @@ def _search(
         lambda outcome: reruns(setting, outcome),
         Detective(setting),
         lab.proved,
+        [probe.name for probe in lab.probes if probe.command],
     )
     newest = search.run(wishes.exhaustive)
     ran = newest.environment is not None

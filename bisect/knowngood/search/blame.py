@@ -64,7 +64,8 @@ class Blame:
         if not others:
             return name
         suspects = [name, *self.clues.rank(others)][:most]
-        for suspect in suspects:
+        # A bare exit status can't tell this failure from that of pins forced out of step.
+        for suspect in () if self.failure.signature.startswith("exit status") else suspects:
             if self._mark(forced := self.mixer.force(passes, fails, suspect)) is Mark.BAD:
                 self.witnesses[suspect] = passes, forced
                 return suspect

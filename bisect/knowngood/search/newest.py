@@ -43,6 +43,8 @@ class StackSearch:
     reruns: Callable[[Outcome], int] = lambda outcome: 1
     detective: Detective = no_clues
     proved: Callable[[], None] = lambda: None
+    doubtful: Sequence[str] = ()
+    """The probes that may be flaky, so that one pass is not enough for a lock."""
     _caps: dict[str, Requirement] = field(init=False, default_factory=dict)
     _culprits: list[Culprit] = field(init=False, default_factory=list)
     _notes: list[str] = field(init=False, default_factory=list)
@@ -58,6 +60,8 @@ class StackSearch:
                 for depth in range(len(self.walk.names)):
                     self._blame_boundary(climb, depth)
                 assert climb.best
+                for probe in self.doubtful:
+                    self._referee(probe).hold(climb.best.environment)
                 environment = climb.best.environment
         except Unsteady as unsteady:
             status, self._culprits = Status.INCONCLUSIVE, []
