@@ -120,6 +120,25 @@ def test_one_generation_is_on_disk_at_a_time(kg, index):
     assert {path.name for path in kg.cache.rglob("bulk?")} == {"bulk1"}
 
 
+def test_a_cell_that_uv_refuted_stays_so_and_no_file_names_the_home(kg, index, tmp_path):
+    index.add("one", "1", requires=["gone"])
+    index.add("two", "1")
+    words = "matrix", kg.write("stack.toml", STACK), "--env", f"DATA={tmp_path}/data"
+    kg(*words, HOME=str(tmp_path))
+    ran = kg(*words, "--budget", "0", HOME=str(tmp_path))
+    assert verdicts(ran) == {("1", "1"): ("fail", "resolved")}
+    assert '--env "DATA=${HOME}/data"' in ran.read("matrix.md")
+    assert not [f.name for f in ran.folder.glob("*.*") if str(tmp_path) in f.read_text()]
+
+
+def test_a_stack_needs_a_probe_that_can_run(kg):
+    bare = '[packages]\nvllm = "*"\nlmcache = "*"\n'
+    ran = kg("matrix", kg.write("stack.toml", bare))
+    assert (ran.status, "has no probes" in ran.err) == (2, True)
+    ran = kg("matrix", kg.write("stack.toml", bare + '[[probes]]\nname = "end_to_end"'))
+    assert (ran.status, "every probe needs a GPU" in ran.out) == (4, True)
+
+
 def test_other_endings(kg, index):
     index.add("one", "1", requires=["two>5"])
     index.add("two", "1")

@@ -1,7 +1,7 @@
 """`knowngood matrix`: screen every pair of a stack's first two packages, and run what survives."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,7 +12,7 @@ from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
-from knowngood.jobs.wording import public
+from knowngood.jobs.wording import public, without_private
 from knowngood.lab.platforms import runs_here
 from knowngood.model.errors import BadInput
 from knowngood.model.lock import portable
@@ -20,7 +20,6 @@ from knowngood.model.matrix import FullCell, Matrix
 from knowngood.model.outcome import Evidence, Outcome, Verdict
 from knowngood.model.pins import spell
 from knowngood.model.progress import Progress
-from knowngood.model.redact import redact
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Stack
 from knowngood.outputs.lock import command, spell_target
@@ -52,6 +51,11 @@ def make_matrix(
         )
     if request.budget is None and options.require_gpu:
         raise BadInput("--static runs nothing, so it can't meet --require gpu.", "Drop one.")
+    if request.budget is not None and not stack.probes:
+        raise BadInput(
+            f"{stack.name} has no probes, so nothing could show that a pair works.",
+            "Add a [[probes]] table with a name and a command, or add --static.",
+        )
     platform = options.platform or stack.platform
     if request.budget is not None and platform and not runs_here(platform):
         raise BadInput(
@@ -60,6 +64,13 @@ def make_matrix(
         )
     with open_setting("matrix", stack, options, _OnlyNews(progress)) as setting:
         if result := setting.lacks_gpu():
+            return None, result, setting.folder.finish(result)
+        if request.budget is not None and not setting.lab.probes:
+            result = Result(
+                Status.INCONCLUSIVE,
+                f"Inconclusive: every probe needs a GPU, and {setting.no_gpu}. Nothing was run.",
+                next_steps=("Run it on a host with the target's GPU, or add --static.",),
+            )
             return None, result, setting.folder.finish(result)
         screen = screen_of(setting)
         rebuilds = Rebuilds(setting, screen)
@@ -98,7 +109,7 @@ def _run(
     for r, c in generations:
         if known := runner.recall(rows[r][c]):
             rows[r][c] = known
-            schedule.record((r, c), known.verdict)
+            schedule.record((r, c), known.verdict if known.environment else None)
     if not (pending := schedule.pending):
         return []
     groups = len({generations[spot] for spot in pending})
@@ -187,7 +198,13 @@ def _terms(setting: Setting, request: Request) -> Iterator[str]:
 
 
 def _variables(setting: Setting) -> str:
-    return redact(command(f"{name}={value}" for name, value in setting.stack.env.items()))
+    return command(_assignments(setting, setting.stack.env))
+
+
+def _assignments(setting: Setting, env: Mapping[str, str]) -> list[str]:
+    """A shell expands no `~` between quotes."""
+    words = (without_private(setting, f"{name}={value}") for name, value in env.items())
+    return [word.replace("=~/", "=${HOME}/", 1) for word in words]
 
 
 def _command(setting: Setting, request: Request) -> str:
@@ -203,13 +220,13 @@ def _command(setting: Setting, request: Request) -> str:
         "--override": options.overrides,
         "--build": sorted(options.build),
         "--as-of": [options.as_of and f"{options.as_of:%Y-%m-%dT%H:%M:%SZ}"],
-        "--env": map("=".join, options.env.items()),
+        "--env": _assignments(setting, options.env),
         "--pass-env": options.pass_env,
     }
     words = ["knowngood", "matrix", *request.arguments]
     words += ["--static"] if request.budget is None else []
     words += [w for flag, values in flags.items() for v in values if v for w in (flag, str(v))]
-    return redact(command(map(portable, words))).replace("T23:59:59Z", "")
+    return without_private(setting, command(map(portable, words))).replace("T23:59:59Z", "")
 
 
 class _OnlyNews(Progress):

@@ -12,6 +12,7 @@ from knowngood.jobs.matrix_screen import install_command, refuted
 from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Setting
 from knowngood.jobs.stacks import overall_evidence, with_skipped
+from knowngood.jobs.wording import without_private
 from knowngood.lab.lab import Lab
 from knowngood.lab.ledger import digest
 from knowngood.model.matrix import FullCell
@@ -50,7 +51,8 @@ class Runner:
         moment = min(now, self._setting.stack.sources.as_of or now)
         tries = try_pair(self._walk, self._workshop, cell.pins)
         if isinstance(tries, Refutation):
-            return refuted(cell.pins, tries, cell.beside, None)
+            self._setting.index.store.write(self._key(cell.pins), [moment.isoformat(), []])
+            return self._unresolved(cell, tries)
         if not tries:
             others = ", ".join(self._walk.names[2:])
             reason = f"It doesn't resolve beside the newest releases of {others}."
@@ -69,6 +71,9 @@ class Runner:
             return None
         if (kept := self._setting.index.store.read(self._key(cell.pins))) is None:
             return None
+        if not kept[1]:  # It didn't resolve, which any dependency's release could change.
+            why = self._workshop.close(cell.pins)
+            return self._unresolved(cell, why) if isinstance(why, Refutation) else None
         tries = []
         for pins, day, older, verdict in kept[1]:
             environment = {name: Version(version) for name, version in pins.items()}
@@ -77,6 +82,10 @@ class Runner:
                 return None
             tries.append(Try(environment, day and datetime.fromisoformat(day), outcome, older))
         return self._judged(cell, tries, datetime.fromisoformat(kept[0]))
+
+    def _unresolved(self, cell: FullCell, why: Refutation) -> FullCell:
+        why = replace(why, reason=without_private(self._setting, why.reason))
+        return refuted(cell.pins, why, cell.beside, None)
 
     def _known(self, environment: Pins) -> Outcome | None:
         supply = self._setting.supply
