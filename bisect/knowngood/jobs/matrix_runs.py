@@ -113,13 +113,13 @@ class Runner:
         setting, last = self._setting, tries[-1]
         if last.outcome.passed:
             shown = last
-            outcomes = [setting.lab.trial(last.environment, p.name) for p in setting.lab.probes]
+            outcomes = _recorded(setting.lab, last.environment)
             evidence = overall_evidence(setting, outcomes)
         else:
             # Drift can hide a pair's own fault, and the last try can have faults of its own.
             like = [t for t in tries if t.outcome.verdict is last.outcome.verdict]
             shown = next((t for t in like if t.day), last)
-            outcomes, evidence = [shown.outcome], shown.outcome.evidence
+            outcomes, evidence = _recorded(setting.lab, shown.environment), shown.outcome.evidence
         pins = {name: shown.environment[name] for name in self._walk.names}
         day = min(shown.day or moment, moment)
         # Where a date alone doesn't lead uv to this environment, the command names what differs.
@@ -153,6 +153,8 @@ class Runner:
             same = other.outcome.signature == shown.outcome.signature
             said = "it ends the same way" if same else _said(other.outcome)
             sentences.append(f"With those of {when(other)}, {said}.")
+        if shown.outcome.passed and (skipped := self._setting.lab.skipped):
+            sentences.append(f"Not run without a GPU: {', '.join(p.name for p in skipped)}.")
         dated = any(self._walk.uploaded(*pin) for pin in cell.pins.items())
         if not shown.outcome.passed and not dated:
             sentences.append("Without upload times, older dependencies couldn't be tried.")
@@ -193,9 +195,13 @@ class _Tidy:
         return lab.trial(pins, probe, attempt)
 
 
+def _recorded(lab: Lab, environment: Pins) -> list[Outcome]:
+    return [lab.trial(environment, p.name) for p in lab.probes if lab.knows(environment, p)]
+
+
 def _settled(lab: Lab, environment: Pins) -> Outcome | None:
     """What the ledger says, where that needs no further run: one fault is enough."""
-    known = [lab.trial(environment, p.name) for p in lab.probes if lab.knows(environment, p)]
+    known = _recorded(lab, environment)
     failed = [outcome for outcome in known if outcome.verdict is Verdict.FAIL]
     if faults := failed or [outcome for outcome in known if not outcome.passed]:
         return faults[0]

@@ -18,7 +18,7 @@ class Mark(NamedTuple):
 
 
 MARKS = {
-    Shade.PASS: Mark("✓", "passes every probe"),
+    Shade.PASS: Mark("✓", "was run, and passes"),
     Shade.DRIFTED: Mark("≈", "passes only with older dependencies"),
     Shade.FAIL: Mark("✗", "was run, and fails"),
     Shade.REBUILD: Mark("b", "refuted; a source build could mend it"),

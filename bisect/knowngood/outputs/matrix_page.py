@@ -65,12 +65,17 @@ def _template(name: str) -> Template:
     return environment.from_string((files(__package__) / name).read_text(encoding="utf-8"))
 
 
+def _where(node: str) -> str:
+    """The name of the file that a run was imported from means nothing to the page's readers."""
+    return "from an imported ledger" if node.startswith("imported from") else f"on {node}"
+
+
 def _details(cell: FullCell, gpus: list[str]) -> dict[str, Any]:
     """What the page shows for one cell. Its script only ever puts these into text nodes."""
     probes = [
         f"{o.probe}: {o.verdict}"
         + ("" if o.verdict is Verdict.UNTESTED else f" ({o.evidence})")
-        + (f" on {o.node}" if o.node else "")
+        + (f", {_where(o.node)}" if o.node else "")
         for o in cell.outcomes
     ]
     every = {
