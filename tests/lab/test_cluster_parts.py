@@ -34,7 +34,7 @@ def test_the_agent_runs_a_trial_from_its_kit_alone(kg, index):
                 keeper.ask(pickle.dumps(("settle", str(setting.python.path), None)))
             )
             files, shipment = setting.supply.files(pins(lib="1.0")), parcels.Shipment(folder)
-            order = shipment.order(Order(probe, files, setting.stack.sources, {}, {}, 60))
+            order = shipment.order(Order(probe, files, Sources(index.url), {}, {}, 60))
             sent = {parcel.name: parcel for parcel in shipment.parcels}
             request = pickle.dumps(("run", order, False))
             run, built = pickle.loads(remote.carry_out(folder, request, sent, parcels.Parcel.pack))
