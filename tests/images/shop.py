@@ -39,9 +39,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         wheel.writestr(f"{info}/RECORD", "".join(f"{n},,\\n" for n in wheel.namelist()))
     return f"ext-{version}-{tag}.whl"
 """
-_LOADER = (
-    "import ctypes, os\n{}ctypes.CDLL(os.path.dirname(__file__) + '/{}', ctypes.RTLD_GLOBAL)\n"
-)
+_LOADER = "import ctypes, os\n{}ctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
 
 
 def write_stack(kg, packages, code, extra=""):
