@@ -48,10 +48,12 @@ def test_a_commands_folder_goes_along_without_environments_or_history(tmp_path):
     for name in ("run.py", "data/a", ".git/b", "venv/pyvenv.cfg", ".hidden/input", ".settings"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
+    (tmp_path / ".hidden/.inner").mkdir()
+    (tmp_path / ".hidden/.inner/c").touch()
     probe = Probe("p", ("python", str(tmp_path / "run.py")), tmp_path, inputs=(".hidden",))
     order, shipment = Order(probe, (), Sources(), {}, {}, 60), parcels.Shipment("/node")
     assert shipment.order(order).probe.command == ("python", "./run.py")
-    sent = {"run.py", "data", "data/a", ".hidden/input", ".settings"}
+    sent = {"run.py", "data", "data/a", ".hidden/input", ".hidden/.inner/c", ".settings"}
     assert shipment.parcels[0].members.keys() == sent
     above = Probe("p", ("python", "../run.py"), tmp_path / "data")
     with pytest.raises(BadInput, match="only its own folder"):

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -39,6 +40,11 @@ def test_another_host_runs_nothing_that_it_has_imported(kg, index, tmp_path):
     with opened(kg, probe) as setting:
         outcome = setting.lab.trial(pins(lib="1.0"))
         assert (setting.lab.tally.run, setting.lab.tally.environments) == (0, 0)
+        # This host has no GPU, so a run under its key can't have had one.
+        device = {"name": "L4", "capability": "8.9", "uuid": "GPU-1"}
+        claim = Run(0, report={"device": "L4"}, gpu=device)
+        setting.ledger.keep(replace(next(setting.ledger.entries()), attempt=1, run=claim))
+        assert not setting.lab.knows(pins(lib="1.0"), probe, 1)
     assert (outcome.error, outcome.node) == ("KeyError: 'lost'", "imported from pool.gz")
 
 
@@ -60,6 +66,8 @@ def test_nothing_is_taken_from_a_damaged_file(tmp_path):
         (b'"status": 1', b'"status": "1"'),
         (b'"key"', b'"k"'),
         (b'"void": ""', b'"void": "x"'),
+        (b'"gpu": null', b'"gpu": {"name": 1, "capability": 2, "uuid": 3}'),
+        (b'"one"', rb'"\udcff"'),
     ]
     damaged = [gzip.compress(text.replace(*edit)) for edit in edits]
     damaged += [b"", text, packed[:-9], gzip.compress(text + json.dumps([1]).encode())]

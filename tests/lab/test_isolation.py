@@ -107,7 +107,11 @@ def test_no_secret_or_home_path_is_written(kg, index, tmp_path):
     )
     probe = Probe("probe", ("python", "leak.py"), inputs=())
     address = index.url.replace("://", f"://{index.credentials}@")
-    outer = {"TOKEN": "passed-value", "HOME": str(tmp_path / "me"), "UV_DEFAULT_INDEX": address}
+    outer = {
+        "TOKEN": "passed-value\n\udcff",
+        "HOME": str(tmp_path / "me"),
+        "UV_DEFAULT_INDEX": address,
+    }
     env = {"PLACE": f"{tmp_path}/me/models"}
     with opened(kg, probe, outer=outer, env=env, pass_env=("TOKEN",)) as setting:
         outcome = setting.lab.trial(LIB)

@@ -61,7 +61,21 @@ def test_a_built_in_probe_is_its_source_and_what_that_imports(tmp_path):
     assert len(keys) == 3
 
 
+def test_inputs_reach_above_the_folder_and_through_links(tmp_path):
+    order = order_in(tmp_path / "top/here")
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/loop").symlink_to(tmp_path / "shared")
+    (tmp_path / "top/here/data/link").symlink_to(tmp_path / "shared")
+    for pattern, name in (("data", "shared/case.txt"), ("../", "top/app.py")):
+        order = replace(order, probe=replace(order.probe, inputs=(pattern,)))
+        before = key_of(order, HOST)
+        (tmp_path / name).touch()
+        assert key_of(order, HOST) != before
+
+
 def test_an_input_that_matches_nothing_is_bad_input(tmp_path):
     order = order_in(tmp_path)
     with pytest.raises(BadInput, match="matches no file"):
         key_of(replace(order, probe=replace(order.probe, inputs=("dta/*",))), HOST)
+    with pytest.raises(BadInput, match=r"is not a glob|matches no file"):  # the latter from 3.13
+        key_of(replace(order, probe=replace(order.probe, inputs=("**.rs",))), HOST)

@@ -44,11 +44,15 @@ def test_a_command_is_reused_across_runs_only_if_it_declares_its_inputs(kg):
     assert runs() == [4, 5]
 
 
-def test_a_run_whose_input_changed_under_it_is_not_stored(kg):
+def test_a_run_is_not_stored_if_its_input_changed_or_its_code_is_unknown(kg):
     kg.write("input.txt", "one")
-    with opened(kg, replace(shell("edits", "echo >> input.txt"), inputs=("input.txt",))) as setting:
-        assert setting.lab.trial(LIB).passed
-    assert not stored(kg.cache)
+    kg.write("checkout/mine.py", "")
+    edits = replace(shell("edits", "echo >> input.txt"), inputs=("input.txt",))
+    built_in = Probe("built_in", script=kg.folder / kg.write("built_in.py", "import mine"))
+    (theirs := kg.cache / "environments/production").mkdir(parents=True)
+    with opened(kg, edits, built_in, env={"PYTHONPATH": str(kg.folder / "checkout")}) as setting:
+        assert [outcome.passed for outcome in setting.lab.outcomes(LIB)] == [True, True]
+    assert not stored(kg.cache) and theirs.exists()
 
 
 def test_a_crash_fails_even_through_a_shell(kg):
@@ -64,7 +68,9 @@ def test_a_crash_fails_even_through_a_shell(kg):
 def test_a_killed_probe_is_tried_again_and_then_unjudged(kg):
     always = shell("always", "echo >> tries; kill -s KILL $$")
     once = shell("once", "test -e killed || { touch killed; kill -s KILL $$; }")
-    with opened(kg, always, once) as setting:
+    parent = python("import subprocess; subprocess.check_call('kill -s KILL $$', shell=True)")
+    with opened(kg, always, once, parent) as setting:
+        assert setting.lab.trial(LIB, "probe").verdict == "unjudged"
         assert setting.lab.trial(LIB, "always").verdict == "unjudged"
         assert setting.lab.trial(LIB, "once").passed
     assert (kg.folder / "tries").read_text() == "\n\n"
@@ -75,7 +81,8 @@ def test_the_second_try_is_alone(kg):
     note = "test -e killed || { until test -e busy; do sleep .02; done; touch killed; kill -9 $$; }"
     hungry = shell("hungry", f"{note}; test ! -e busy")
     busy = shell("busy", "touch busy; until test -e killed; do sleep .02; done; sleep .3; rm busy")
-    with opened(kg, hungry, busy, jobs=2) as setting:
+    port = shell("port", "test -e bound || { touch bound; echo Address already in use; exit 1; }")
+    with opened(kg, hungry, busy, port, jobs=2) as setting:
         assert all(outcome.passed for outcome in setting.lab.check(LIB, setting.lab.probes))
 
 

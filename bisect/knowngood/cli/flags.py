@@ -32,7 +32,12 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     flag("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable")
     flag("--pass-env", metavar="NAME", action="append", default=[], help="pass one on, unrecorded")
     flag("--require", choices=["gpu"], help="fail unless the evidence reaches this level")
-    flag("--jobs", metavar="N", type=_count, help="probes at once (default: 1 for your commands)")
+    flag(
+        "--jobs",
+        metavar="N",
+        type=_count,
+        help="probes at once (default: the cores; 1 for your commands)",
+    )
     flag("--timeout", metavar="S", type=_seconds, default=600, help="for each probe (default: 600)")
     flag("--fresh", action="store_true", help="ignore the ledger")
     flag("--dry-run", action="store_true", help="show the plan and its cost; install nothing")
@@ -89,6 +94,8 @@ def _variable(text: str) -> tuple[str, str]:
             f"--env {name} is not NAME=VALUE on one line.",
             "To hand over a variable that is already set, use --pass-env NAME.",
         )
+    if re.search("[\ud800-\udfff]", value):
+        raise BadInput(f"--env {name} is not UTF-8, as the lock is.", f"Use --pass-env {name}.")
     return name, value
 
 

@@ -207,7 +207,14 @@ class _Scrub:
         for name, path in self.places.items():
             if len(path.parts) > 2:
                 value = re.sub(rf"{re.escape(str(path))}(?![\w-])", name, value)
-        return redact(value, self.passed.values(), str(Path.home()))
+        secrets = {form for secret in self.passed.values() for form in _as_printed(secret)}
+        return redact(value, secrets, str(Path.home()))
+
+
+def _as_printed(secret: str) -> tuple[str, ...]:
+    """As it is, as its bytes are read back, trimmed, and as an exception or JSON quotes it."""
+    read = secret.encode(errors="surrogateescape").decode(errors="replace")
+    return secret, read, read.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1]
 
 
 def _report(path: Path) -> dict[str, Any]:

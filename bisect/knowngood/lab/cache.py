@@ -21,7 +21,7 @@ class Cache:
     @classmethod
     def open(cls) -> "Cache":
         given = os.environ.get("KNOWNGOOD_CACHE_DIR")
-        root = Path(given).expanduser() if given else user_cache_path("knowngood")
+        root = Path(os.path.expanduser(given)) if given else user_cache_path("knowngood")
         try:
             root.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=root).close()
@@ -59,7 +59,7 @@ class Cache:
     @property
     def uv(self) -> Path:
         shared = os.environ.get("UV_CACHE_DIR")
-        return Path(shared).expanduser().absolute() if shared else self.private_uv
+        return Path(os.path.expanduser(shared)).absolute() if shared else self.private_uv
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

@@ -273,7 +273,8 @@ def inspect(place: Path, uv: Uv) -> tuple[list[str], bool]:
 def sweep(cache: Cache, uv: Uv) -> None:
     """Clear away what killed runs left. Their probes may have edited files that uv shares."""
     cache.environments.mkdir(exist_ok=True)
-    for home in [path for path in cache.environments.iterdir() if path.is_dir()]:
+    # Only under the names that we give: KNOWNGOOD_CACHE_DIR may be a folder with other things.
+    for home in [path for path in cache.environments.glob("[0-9a-f]" * 8) if path.is_dir()]:
         if lock := claim(home.with_suffix(".lock")):
             with lock:
                 _clear(home, uv)

@@ -9,7 +9,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from knowngood.lab.files import write_whole
 from knowngood.lab.ledger import Entry, Ledger
 from knowngood.lab.runs import Run, judge
 from knowngood.model.errors import BadInput
+from knowngood.model.target import Device
 
 _HEADER = {"knowngood-ledger": 1}
 _TYPES: dict[str, Any] = {
@@ -60,6 +61,7 @@ def read(path: Path) -> list[Entry]:
         ValueError,
         TypeError,
         KeyError,
+        OverflowError,
         RecursionError,
     ):
         later = False
@@ -105,6 +107,9 @@ def _entry(row: dict[str, Any], origin: str) -> Entry:
     if not all(isinstance(fields[name], kind) for name, kind in _TYPES.items()):
         raise TypeError
     run = Run.of(row["run"])
+    if run.gpu is not None and {type(part) for part in astuple(Device(**run.gpu))} != {str}:
+        raise TypeError
+    (row["key"] + row["probe"] + row["pins"] + run.node).encode()  # SQLite takes only UTF-8.
     judge("", run)  # What can't be judged now would end a later run.
     if not run.lasting or not 0 <= row["attempt"] < 1 << 31:
         raise ValueError

@@ -1,7 +1,8 @@
-"""Write files whole or not at all."""
+"""Write files whole or not at all, and list those of a folder."""
 
 import os
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -14,3 +15,12 @@ def write_whole(path: Path, content: str | bytes) -> None:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def files_under(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """A file itself, or all of a folder's but its bytecode. Links are followed, except in loops."""
+    if os.path.isfile(path):
+        yield from () if "__pycache__" in path.parts else [path]
+    elif os.path.isdir(path) and os.access(path, os.R_OK) and (real := path.resolve()) not in above:
+        for inner in path.iterdir():
+            yield from files_under(inner, above | {real})

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from knowngood.lab.bench import Order
+from knowngood.lab.files import files_under
 from knowngood.lab.ledger import digest
 from knowngood.model.errors import BadInput
 from knowngood.model.stack import Probe
@@ -35,16 +36,22 @@ def _sources(probe: Probe) -> Iterator[tuple[Path, Path]]:
         yield from ((probe.script.parent, path) for path in (probe.script, *probe.support))
     for pattern in probe.inputs or ():
         base = Path(os.sep) if os.path.isabs(pattern) else probe.folder
-        matches = list(base.glob(pattern.lstrip(os.sep))) if pattern.strip("./") else [base]
+        try:
+            matches = list(base.glob(pattern.lstrip(os.sep))) if pattern.strip("./") else []
+        except ValueError as error:
+            raise BadInput(
+                f"The input {pattern} of the probe {probe.name} is not a glob: {error}.",
+                "Write it as data/*.txt, or **/*.py to cross folders.",
+            ) from None
+        if not pattern.strip("./") and (base / pattern).is_dir():  # such as . or ../
+            matches = [base / pattern]
         if not matches:
             raise BadInput(
                 f"The input {pattern} of the probe {probe.name} matches no file.",
                 "Correct `inputs`: it is relative to the stack file's folder.",
             )
         for match in matches:
-            for path in match.rglob("*") if match.is_dir() else [match]:
-                if path.is_file() and "__pycache__" not in path.parts:
-                    yield probe.folder, path
+            yield from ((probe.folder, path) for path in files_under(match))
     # A script that the command names counts even where `inputs` forgot it.
     for word in probe.command if probe.inputs is not None else ():
         if os.path.isfile(probe.folder / word):

@@ -156,8 +156,7 @@ class Lab:
         if self._outcomes.peek((freeze(pins), probe.name, attempt, "")):
             return True
         with contextlib.suppress(Uninstallable):
-            key = self._key(self._order(pins, probe))
-            return key is not None and self._ledger.recall(key, attempt) is not None
+            return self._recall(self._key(self._order(pins, probe)), probe, attempt) is not None
         return True
 
     def side_by_side(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -205,9 +204,18 @@ class Lab:
         )
 
     def _key(self, order: Order) -> str | None:
-        """None for a command whose inputs are unknown: it may have changed since its last run."""
-        reusable = order.probe.script or order.probe.inputs is not None
-        return key_of(order, self.bench.host(order.probe)) if reusable else None
+        """None where it runs code that the key can't see, and that may change between runs."""
+        probe, own_code = order.probe, {**order.env, **order.passed}.get("PYTHONPATH")
+        reusable = not own_code if probe.script else probe.inputs is not None
+        return key_of(order, self.bench.host(probe)) if reusable else None
+
+    def _recall(self, key: str | None, probe: Probe, attempt: int) -> Run | None:
+        """An imported run is refused if it names a GPU that its key does not."""
+        run = self._ledger.recall(key, attempt) if key else None
+        device = judge(probe.name, run).device if run and run.gpu else None
+        if device and device.name not in self.bench.host(probe)["gpu"].split(", "):
+            return None
+        return run
 
     def _outcome(
         self,
@@ -223,7 +231,7 @@ class Lab:
             except Uninstallable as why:
                 return judge(probe.name, Run(125, void=str(why)))
             key = self._key(order)
-            if key and (run := self._ledger.recall(key, attempt)):
+            if run := self._recall(key, probe, attempt):
                 return self._log(pins, order, run, cached=True)
             run = self._run(pins, order, cancel)
             if key and run.lasting and key == self._key(order):  # unless an input changed meanwhile
@@ -239,7 +247,7 @@ class Lab:
                 raise process.Cancelled
             self._progress.step(f"Running {order.probe.name} on {self.label(pins)}")
             run = self.bench.run(order, cancel)
-        if run.starved or run.harmed or (run.timed_out and self.terms.jobs > 1):
+        if run.starved or run.harmed or (run.crowded and self.terms.jobs > 1):
             self._log(pins, order, run, again=True)
             with self._alone():
                 run = self.bench.run(order, cancel)

@@ -12,7 +12,11 @@ from knowngood.model.target import Device
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS, signal.SIGFPE)
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_NO_MEMORY = re.compile(r"MemoryError\b|Cannot allocate memory|out of memory|can't allocate memory")
+_NO_MEMORY = re.compile(
+    r"MemoryError\b|Cannot allocate memory|out of memory|can't allocate memory"
+    r"|died with <Signals.SIGKILL"  # the kernel chose a child of the probe
+)
+_TAKEN = re.compile(r"(?i)address already in use|can't start new thread|database is locked")
 HARMED = "the environment under test was changed while it ran"
 
 
@@ -50,6 +54,11 @@ class Run:
         if self.status == 0 or self.timed_out or self.void:
             return False
         return self.died_of in _FROM_OUTSIDE or bool(_NO_MEMORY.search(self.error))
+
+    @property
+    def crowded(self) -> bool:
+        """It ended in a way that a probe beside it could have caused."""
+        return self.timed_out or bool(self.status and _TAKEN.search(self.output + self.error))
 
     @property
     def harmed(self) -> bool:

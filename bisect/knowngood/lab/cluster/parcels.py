@@ -12,6 +12,7 @@ from uv import find_uv_bin
 
 from knowngood.index.listings import local_path
 from knowngood.lab.bench import Order
+from knowngood.lab.files import files_under
 from knowngood.lab.ledger import digest
 from knowngood.model.errors import BadInput
 from knowngood.model.pins import File
@@ -138,7 +139,7 @@ def _inputs(probe: Probe, folder: Path) -> Iterator[tuple[str, Path]]:
         if os.path.isabs(pattern) or ".." in Path(pattern).parts:
             raise _outside(pattern, probe)
         for match in folder.glob(pattern) if pattern.strip("./") else ():
-            for path in [path for _, path in _walk(match)] if match.is_dir() else [match]:
+            for path in files_under(match):
                 yield str(path.relative_to(folder)), path
 
 
