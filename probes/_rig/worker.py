@@ -111,8 +111,11 @@ class StandInWorker:
                 torch.cuda.current_stream().synchronize()
 
         transfers = self.runner.forward(step, attend)
+        failed = vllm_runner.failed_blocks(transfers)
         for job, blocks_at_fault in wrong:
-            job.wrong |= bool(blocks_at_fault - vllm_runner.failed_blocks(transfers))
+            job.wrong |= bool(blocks_at_fault - failed)
+            if failed.intersection(job.blocks):  # vLLM may recompute them, and that is no hit
+                job.hit = 0
         self.computed += len(slots)
         return vllm_runner.output(list(step.num_scheduled_tokens), sampled, transfers)
 
