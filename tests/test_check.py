@@ -74,6 +74,14 @@ def test_a_lock_is_built_and_its_failure_gets_junit_and_a_report(kg, install):
     assert "wrong <answer>" in ran.read("reports/smoke/report.md")
 
 
+def test_a_constraints_file_brings_the_ones_that_it_names(kg, index, install):
+    index.add("addon", "2.0")
+    kg.write("lock.txt", "app==1.0\n-c more.txt\n")
+    kg.write("more.txt", "addon<2\n")
+    ran = kg("check", "stack.toml", "--constraints", "lock.txt")
+    assert (ran.status, ran.result["pins"]) == (0, {"addon": "1.0", "app": "1.0"}), ran
+
+
 def test_what_is_missing_unmet_or_owned_twice_is_found(kg, index, install):
     index.add("one", "1.0", {"twice.py": "A = 1", "same.py": ""}, ["app>=3", "two[more]"])
     index.add("two", "1.0", {"twice.py": "A = 2", "same.py": ""}, ["gone; extra == 'more'"])

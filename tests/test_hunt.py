@@ -69,6 +69,16 @@ def test_a_date_before_a_dependency_had_a_wheel_gets_a_stated_stand_in(kg, broke
     assert "on 2024-01-15; fast 2.0 stood in." in ran.out
 
 
+@pytest.mark.parametrize("bad", ["2024-07-01", "lib==2.0"])
+def test_constraints_bind_what_the_requirements_do_not_name(kg, broken, index, bad):
+    index.add("top", "1.0", requires=["other"], uploaded="2024-01-01")
+    kg.write("requirements.in", "app==1.0\ntop\n-c limits.txt\n")
+    kg.write("limits.txt", "other<1.1\n" + ("lib<2\n" if "==" in bad else ""))
+    ran = kg("bisect", "--good", "2024-03-01", "--bad", bad, "-r", "requirements.in", *CHECK)
+    assert boundary(ran) == ("lib", "1.1", "2.0")
+    assert ran.result["pins"]["other"] == "1.0"
+
+
 def test_one_pin_as_an_end(kg, broken):
     ends = ("--good", "lib==1.0", "--bad", "bad.txt")
     assert boundary(kg("bisect", *ends, *CHECK)) == ("lib", "1.1", "2.0")

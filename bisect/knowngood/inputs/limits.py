@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from knowngood.inputs.lists import parse_list
-from knowngood.inputs.requirements import read_requirements
+from knowngood.inputs.requirements import read_constraints, read_requirements
 from knowngood.inputs.text import read_text
 from knowngood.model.errors import BadInput
 from knowngood.model.pins import Pins
@@ -42,7 +42,7 @@ def read_limits(path: Path) -> Limits:
     stated = _PYTHON.search(text)
     python = stated[1] if stated else None
     try:
-        requirements = read_requirements(path)
+        requirements = tuple(dict.fromkeys((*read_requirements(path), *read_constraints(path))))
     except BadInput as refusal:
         try:
             listed = parse_list(text, str(path))  # as `pip list` prints it, or a lock file

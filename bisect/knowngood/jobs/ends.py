@@ -42,11 +42,14 @@ class Installable:
 
 
 class Ends:
-    def __init__(self, setting: Setting, asked: Sequence[Requirement]) -> None:
-        """`asked` is what `-r` gave."""
+    def __init__(
+        self, setting: Setting, asked: Sequence[Requirement], limits: Sequence[Requirement]
+    ) -> None:
+        """`asked` is what `-r` gave, and `limits` are its constraints."""
         self._setting, self._supply = setting, setting.supply
         self.catalog = Installable(setting.supply)
         self._asked = [r for r in asked if setting.target.wants(r)]
+        self._limits = [r for r in limits if setting.target.wants(r)]
         self._noted: dict[str, None] = {}
         self.unfit: dict[str, None] = {}
         """Listed packages whose own release has no wheel for the target."""
@@ -92,6 +95,7 @@ class Ends:
 
     def _on_day(self, wanted: Sequence[object], day: datetime, caps: Sequence[str] = ()) -> Pins:
         """Where a release of that day has no wheel for the target, the next that has one."""
+        caps = [*caps, *map(str, self._limits)]
         try:
             return self._supply.resolve(wanted, {}, day, caps=caps)
         except NoSolution:
@@ -126,7 +130,8 @@ class Ends:
         extras = {e for r in (state, *self._asked) if r not in rest for e in r.extras}
         pinned = f"{name}[{','.join(sorted(extras))}]{state.specifier}"
         needs = [n for probe in self._setting.stack.probes for n in probe.needs]
-        return self._resolve([*rest, *needs, pinned], str(state), prefer=prefer)
+        caps = [r for r in self._limits if canonicalize_name(r.name) != name]
+        return self._resolve([*rest, *needs, pinned], str(state), prefer=prefer, caps=caps)
 
     def _require_release(self, pin: Requirement) -> None:
         name = canonicalize_name(pin.name)
@@ -146,10 +151,11 @@ class Ends:
         what: str,
         day: datetime | None = None,
         prefer: Pins | None = None,
+        caps: Sequence[Requirement] = (),
     ) -> Pins:
         try:
             if day is None:
-                return self._supply.resolve(wanted, {}, None, prefer)
+                return self._supply.resolve(wanted, {}, None, prefer, caps)
             self.state_latecomers(pins := self._on_day(wanted, day), day)
             return pins
         except NoSolution as why:

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from knowngood.inputs.projects import import_folder
-from knowngood.inputs.requirements import read_requirements
+from knowngood.inputs.requirements import read_constraints, read_requirements
 from knowngood.inputs.states import read_state
 from knowngood.jobs import plan
 from knowngood.jobs.clues import Detective, used_by
@@ -58,6 +58,7 @@ def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, st
     """The result, and the text of result.json."""
     check_destination(quest.lock)
     asked = read_requirements(quest.requirements) if quest.requirements else ()
+    limits = read_constraints(quest.requirements) if quest.requirements else ()
     good, bad, python = _read_states(quest, options.python)
     listed = [pin for end in (bad, good) if isinstance(end, PackageList) for pin in end.pins]
     folders = dict.fromkeys(map(str, filter(None, map(source_folder, listed))))
@@ -70,7 +71,8 @@ def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, st
     env = {"PYTHONPATH": os.pathsep.join(folders)} if folders else {}
     stack = Stack("the hunt", packages, quest.probes, python, env, Path.cwd())
     with open_setting("hunt", stack, options, progress) as setting:
-        result = setting.lacks_gpu() or _Job(setting, quest, Ends(setting, asked)).run(good, bad)
+        ends = Ends(setting, asked, limits)
+        result = setting.lacks_gpu() or _Job(setting, quest, ends).run(good, bad)
         result = replace(public(setting, result), trials=setting.lab.tally)
         return result, setting.folder.finish(result)
 
