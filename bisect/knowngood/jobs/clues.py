@@ -14,7 +14,7 @@ from knowngood.inputs.carried import carried_files
 from knowngood.jobs.contents import Contents, frames, module_of
 from knowngood.jobs.setting import Setting
 from knowngood.model.outcome import Outcome
-from knowngood.model.pins import File, Pins
+from knowngood.model.pins import File, Pins, as_text
 from knowngood.search.world import Clues
 
 _VANISHED, _NAMED, _IMPORTED_THERE, _FRAME, _USED = 10, 4, 2.5, 1.5, 1.5
@@ -37,7 +37,7 @@ class Detective:
         def compute() -> object:
             self.setting.progress.step("Looking for clues in the wheels that changed")
             clues = _Case(self.setting, good, bad, failure).clues()
-            return clues.scores, {name: str(version) for name, version in clues.first_bad.items()}
+            return clues.scores, as_text(clues.first_bad)
 
         hashes = [[f.sha256 for f in self.setting.supply.files(end)] for end in (good, bad)]
         key = ("clues", hashes, failure.probe, failure.signature, frames(failure.output))

@@ -17,7 +17,7 @@ from knowngood.lab.lab import Lab
 from knowngood.lab.ledger import digest
 from knowngood.model.matrix import FullCell
 from knowngood.model.outcome import Evidence, Outcome, Refutation, Verdict
-from knowngood.model.pins import File, Pins, spell
+from knowngood.model.pins import File, Pins, as_text, spell
 from knowngood.search.matrix import Try, try_pair
 from knowngood.search.walk import Walk
 
@@ -60,7 +60,7 @@ class Runner:
                 cell, verdict=Verdict.UNJUDGED, evidence=Evidence.RESOLVED, reason=reason
             )
         kept = [
-            [_spelled(t.environment), t.day and t.day.isoformat(), t.older, t.outcome.verdict]
+            [as_text(t.environment), t.day and t.day.isoformat(), t.older, t.outcome.verdict]
             for t in tries
         ]
         self._setting.index.store.write(self._key(cell.pins), [moment.isoformat(), kept])
@@ -211,7 +211,3 @@ def _settled(lab: Lab, environment: Pins) -> Outcome | None:
 def _said(outcome: Outcome) -> str:
     verb = "fails" if outcome.verdict is Verdict.FAIL else "can't judge"
     return f"{outcome.probe} {verb}: {outcome.error.rstrip('.')}"
-
-
-def _spelled(pins: Pins) -> dict[str, str]:
-    return {name: str(version) for name, version in pins.items()}

@@ -16,6 +16,10 @@ def freeze(pins: Pins) -> PinSet:
     return frozenset(pins.items())
 
 
+def as_text(pins: Pins) -> dict[str, str]:
+    return {name: str(version) for name, version in pins.items()}
+
+
 def spell(pins: Pins) -> str:
     return ", ".join(f"{name} {version}" for name, version in pins.items())
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Outcome
-from knowngood.model.pins import Pins
+from knowngood.model.pins import as_text
 from knowngood.model.result import Draft, Finding, Result
 
 SCHEMA = 1
@@ -17,17 +17,17 @@ def as_json(result: Result) -> dict[str, Any]:
         "status": result.status,
         "headline": result.headline,
         "evidence": result.evidence,
-        "pins": _pins(result.pins),
+        "pins": as_text(result.pins),
         "culprits": [_culprit(c, result.drafts.get(c.name)) for c in result.culprits],
         "rejected": [
-            {"pins": _pins(why.pins), "evidence": why.evidence, "reason": why.reason}
+            {"pins": as_text(why.pins), "evidence": why.evidence, "reason": why.reason}
             for why in result.rejected
         ],
-        "untested": [{"pins": _pins(pins)} for pins in result.untested],
+        "untested": [{"pins": as_text(pins)} for pins in result.untested],
         "probes": [_probe(outcome) for outcome in result.probes],
         "cells": [
             {
-                "pins": _pins(c.pins),
+                "pins": as_text(c.pins),
                 "verdict": c.verdict,
                 "evidence": c.evidence,
                 "reason": c.reason,
@@ -44,10 +44,6 @@ def as_json(result: Result) -> dict[str, Any]:
     }
 
 
-def _pins(pins: Pins) -> dict[str, str]:
-    return {name: str(version) for name, version in pins.items()}
-
-
 def _culprit(culprit: Culprit, draft: Draft | None) -> dict[str, Any]:
     fix = culprit.fixed_in
     return {
@@ -59,7 +55,7 @@ def _culprit(culprit: Culprit, draft: Draft | None) -> dict[str, Any]:
         "moves_with": list(culprit.moves_with),
         "only_with": list(culprit.only_with),
         "fixed_in": {"name": fix[0], "version": str(fix[1])} if fix else None,
-        "vanished": _pins(culprit.vanished),
+        "vanished": as_text(culprit.vanished),
         "report": draft.report if draft else None,
         "repro": draft.repro if draft else None,
     }

@@ -14,7 +14,7 @@ A release can fail for what surrounds it, so it is tried in several settings:
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, timedelta
 from itertools import islice, takewhile
 from typing import Protocol, TypeAlias
 
@@ -143,7 +143,7 @@ class Climb:
         """Nothing passes. If the newest pins fail in one way today and in another on their own
         day, their dependencies may have worked for a while in between."""
         pins, catalog = next(self.walk.completions({}), None), self._catalog
-        if self.best or catalog is None or pins is None or (start := self._day(pins)) is None:
+        if self.best or catalog is None or pins is None or (start := self.walk.day(pins)) is None:
             return
         ends = [self._failures.get(freeze(s(pins) or {})) for s in (self._own_day, self._fresh)]
         then, now = ends
@@ -241,7 +241,7 @@ class Climb:
         return self._close(step, oldest_first, prefer=environment)
 
     def _own_day(self, step: Pins) -> Pins | None:
-        if (day := self._day(step)) is None:
+        if (day := self.walk.day(step)) is None:
             return None
 
         def of_the_day(name: str) -> list[Version]:
@@ -253,7 +253,7 @@ class Climb:
         # A dependency may have had no wheel for this Python yet: then the first day that it had.
         for delay in _DELAYS:
             for pins in candidates[: 1 if delay else None]:
-                then = (self._day(pins) or day) + timedelta(days=delay)
+                then = (self.walk.day(pins) or day) + timedelta(days=delay)
                 if not isinstance(environment := self._workshop.close(pins, then), Refutation):
                     return self._aged(pins, environment, then) if delay else environment
         return None
@@ -262,13 +262,9 @@ class Climb:
         """Only what lacked a wheel needs the later day. The rest may have drifted by then."""
         if self._catalog is None:
             return environment
-        prefer = versions_on(self._catalog, environment, self._day(pins) or then)
+        prefer = versions_on(self._catalog, environment, self.walk.day(pins) or then)
         aged = self._workshop.close(pins, then, prefer)
         return environment if isinstance(aged, Refutation) else aged
-
-    def _day(self, pins: Pins) -> datetime | None:
-        last = max(filter(None, (self.walk.uploaded(*pin) for pin in pins.items())), default=None)
-        return last and datetime.combine(last.astimezone(UTC).date(), time(23, 59, 59), UTC)
 
     def _close(
         self, step: Pins, order: Callable[[str], Sequence[Version]], prefer: Pins | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, timedelta
 from itertools import islice, pairwise
 from typing import TypeAlias
 
@@ -64,7 +64,7 @@ def _settings(
     walk: Walk, workshop: Workshop, pair: Pins
 ) -> Iterator[tuple[Pins | Refutation | None, datetime | None, str]]:
     yield *_close(walk, workshop, pair, None), ""
-    if (day := _day(walk, pair)) is None:
+    if (day := walk.day(pair)) is None:
         return
     for delay in _DELAYS:
         environment, until = _close(walk, workshop, pair, day + delay)
@@ -75,7 +75,7 @@ def _settings(
     yield environment, until, ""
     # A dependency may have broken the older of the two before the newer came out.
     older = min(pair, key=lambda name: walk.uploaded(name, pair[name]) or day)
-    then = _day(walk, {older: pair[older]}) or day
+    then = walk.day({older: pair[older]}) or day
     for earlier in (then + step for step in _DELAYS if then + step < day + delay):
         if not isinstance(alone := workshop.close({older: pair[older]}, earlier), Refutation):
             yield *_close(walk, workshop, pair, day + delay, alone), older
@@ -92,17 +92,12 @@ def _close(
         return known + [version for version in reversed(versions) if version not in known]
 
     for pins in islice(walk.completions(pair, order), _MOST_COMPLETIONS):
-        until = day and max(day, _day(walk, pins) or day)
+        until = day and max(day, walk.day(pins) or day)
         if not isinstance(environment := workshop.close(pins, until, prefer), Refutation):
             return environment, until
         if isinstance(alone := workshop.close(pair, until), Refutation):
             return alone, until
     return None, day
-
-
-def _day(walk: Walk, pins: Pins) -> datetime | None:
-    last = max(filter(None, (walk.uploaded(*pin) for pin in pins.items())), default=None)
-    return last and datetime.combine(last.astimezone(UTC).date(), time(23, 59, 59), UTC)
 
 
 class Schedule:

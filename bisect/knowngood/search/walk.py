@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, time
 
 from packaging.version import Version
 
@@ -27,6 +27,11 @@ class Walk:
 
     def uploaded(self, name: str, version: Version) -> datetime | None:
         return self._axes[name][version].uploaded
+
+    def day(self, pins: Pins) -> datetime | None:
+        """The end of the day on which the last of the pins came out."""
+        last = max(filter(None, (self.uploaded(*pin) for pin in pins.items())), default=None)
+        return last and datetime.combine(last.astimezone(UTC).date(), time(23, 59, 59), UTC)
 
     def order(self, pins: Pins) -> tuple[Version, ...]:
         """Newer combinations sort higher."""
