@@ -61,5 +61,24 @@ def of_trials(folder: Path, name: str | None, lock: Path, only: Sequence[str], r
     row(", ".join(probe.name for probe in probes), theirs, own, own.over(theirs))
 
 
+def of_check(folder: Path, name: str | None, lock: Path) -> None:
+    """`check --environment` against its probes one by one. Neither side starts with bytecode."""
+    stack, place = read_stack(name), folder / "checked"
+    run([UV, "venv", "--python", interpreter(stack.python), place])
+    run([UV, "pip", "install", "--python", place, "--no-deps", "--requirements", lock])
+    env = {**stack.env, "PYTHONDONTWRITEBYTECODE": "1", "CUDA_VISIBLE_DEVICES": ""}
+    env["PATH"] = f"{place}/bin{os.pathsep}{os.environ['PATH']}"
+    heading("One by one", "knowngood check", "Ratio")
+    with timed() as theirs:
+        for probe in stack.probes:
+            if probe.gpu != "needs":
+                run(probe.command or ("python", str(probe.script)), stack.folder, env)
+    check = [*KNOWNGOOD, "check", *filter(None, [name]), f"--environment={place}"]
+    env = {"KNOWNGOOD_CACHE_DIR": str(folder / "empty"), "CUDA_VISIBLE_DEVICES": ""}
+    with timed() as own:
+        run([*check, f"--run-dir={folder}/run"], env=env)
+    row(theirs, own, own.over(theirs))
+
+
 def _median(costs: Sequence[Cost]) -> Cost:
     return Cost(statistics.median(c.wall for c in costs), statistics.median(c.cpu for c in costs))

@@ -1,8 +1,8 @@
 """knowngood's speed, each figure beside its baseline. docs/speed.md has the method.
 
-    python benchmarks/speed.py [start] [overhead] [hunt] [matrix] [--cases FOLDER]
+    python benchmarks/speed.py [start] [overhead] [check] [hunt] [matrix] [--cases FOLDER]
 
-`overhead` and `matrix` install real vLLM; `matrix` downloads tens of gigabytes.
+`overhead`, `check` and `matrix` install real vLLM; `matrix` downloads tens of gigabytes.
 """
 
 import argparse
@@ -17,16 +17,16 @@ import speed_matrix
 from knowngood.inputs import shipped
 from knowngood.lab.cache import Cache
 
-_PARTS = ("start", "overhead", "hunt", "matrix")
+_PARTS = ("start", "overhead", "check", "hunt", "matrix")
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(_PARTS)}, or all")
-    flag = parser.add_argument_group("overhead").add_argument
+    flag = parser.add_argument_group("overhead and check").add_argument
     flag("--stack", help="default: the shipped one")
     flag("--lock", type=Path, default=shipped.CONSTRAINTS / "constraints.txt")
-    flag("--probe", action="append", default=[], help="only these")
+    flag("--probe", action="append", default=[], help="only these, for overhead")
     flag("--rounds", type=int, default=3)
     flag = parser.add_argument_group("hunt").add_argument
     flag("--cases", type=Path, metavar="FOLDER", help="as for cases.py; the hunt needs it")
@@ -56,6 +56,8 @@ def main() -> None:
             overhead.of_help()
         if "overhead" in parts:
             overhead.of_trials(folder, args.stack, args.lock.absolute(), args.probe, args.rounds)
+        if "check" in parts:
+            overhead.of_check(folder, args.stack, args.lock.absolute())
         if "hunt" in parts and args.cases:
             cases = sorted(file.parent for file in args.cases.absolute().glob("*/case.json"))
             speed_hunt.compare(folder, [c for c in cases if not args.case or c.name in args.case])
