@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.index.archives import Unreadable
+from knowngood.index.threads import WORKERS
 from knowngood.jobs.setting import Setting
 from knowngood.model.lock import portable
 from knowngood.model.matrix import FullCell
@@ -21,9 +22,20 @@ def screened(setting: Setting, screen: Screen, walk: Walk) -> list[list[FullCell
     first, second = walk.names[:2]
     rows, columns = walk.versions(first), walk.versions(second)
     setting.progress.step(f"Screening {len(rows)} {first} against {len(columns)} {second} releases")
-    pairs = [[{first: row, second: column} for column in columns] for row in rows]
-    screen.prefetch({first: rows, second: columns}, ahead=None)
-    return setting.index.each(lambda row: [_cell(setting, screen, walk, p) for p in row], pairs)
+
+    def row(at: int) -> list[FullCell]:
+        """Each row starts at another column, or all would wait for the same wheel."""
+        cells = {
+            column: _cell(setting, screen, walk, {first: rows[at], second: column})
+            for column in sorted(columns, key=lambda c: (place[c] - at) % len(columns))
+        }
+        return [cells[column] for column in columns]
+
+    place = {column: at for at, column in enumerate(columns)}
+    # Neighbouring rows wait for the same large dependency, so those side by side are far apart.
+    order = sorted(range(len(rows)), key=lambda at: at % (1 + len(rows) // WORKERS))
+    found = dict(zip(order, setting.index.each(row, order), strict=True))
+    return [found[at] for at in range(len(rows))]
 
 
 def refuted(pair: Pins, why: Refutation, beside: Pins, blocker: Refutation | None) -> FullCell:

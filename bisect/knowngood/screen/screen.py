@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.index.client import Index
+from knowngood.index.threads import WORKERS
 from knowngood.model.errors import KnowngoodError
 from knowngood.model.gpu_code import GpuCode
 from knowngood.model.outcome import Refutation
@@ -71,15 +72,15 @@ class Screen:
         majors += [runtime[1] for m in found if (runtime := cuda.linked_runtime(m[0].needed))]
         return max(majors, default=0) or None, tuple(code for _, code in found if code)
 
-    def prefetch(self, candidates: Mapping[str, Sequence[Version]], ahead: int | None = 16) -> None:
-        """Read, side by side, the newest `ahead` releases of the first two packages."""
+    def prefetch(self, candidates: Mapping[str, Sequence[Version]]) -> None:
+        """Read, side by side, the newest releases of the first two packages."""
 
         def read(pins: Pins) -> None:
             with contextlib.suppress(KnowngoodError):  # The walk may never get that far.
                 self.refute(pins)
 
         axes = [
-            [{name: version} for version in sorted(versions, reverse=True)[:ahead]]
+            [{name: version} for version in sorted(versions, reverse=True)[:WORKERS]]
             for name, versions in list(candidates.items())[:2]
         ]
         self._index.each(read, [pins for axis in axes for pins in axis])
