@@ -10,6 +10,7 @@ from pathlib import Path
 from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, row, run, timed
 
 from knowngood.inputs.stack import read_stack
+from knowngood.model.stack import Probe, Stack
 
 
 def of_help() -> None:
@@ -40,15 +41,12 @@ def of_trials(folder: Path, name: str | None, lock: Path, only: Sequence[str], r
     check = [*KNOWNGOOD, "check", *filter(None, [name]), "--constraints", str(lock), "--jobs=1"]
     check += [f"--run-dir={folder}/run", *(f"--probe={probe.name}" for probe in probes)]
     place, python = folder / "bare", interpreter(stack.python)
-    env = {**stack.env, "PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "CUDA_VISIBLE_DEVICES": ""}
-    env["PATH"] = f"{place}/bin{os.pathsep}{os.environ['PATH']}"
+    bytecode = {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     bare, ours = list[Cost](), list[Cost]()
     for _ in range(1 + rounds):
         with timed() as cost:
-            run([UV, "venv", "--python", python, place])
-            run([UV, "pip", "install", "--python", place, "--no-deps", "--requirements", lock])
-            for probe in probes:
-                run(probe.command or ("python", str(probe.script)), stack.folder, env)
+            _install(lock, python, place)
+            _one_by_one(stack, probes, place, bytecode)
             run(["rm", "-rf", place])
         bare.append(cost)
         with timed() as cost:
@@ -64,20 +62,28 @@ def of_trials(folder: Path, name: str | None, lock: Path, only: Sequence[str], r
 def of_check(folder: Path, name: str | None, lock: Path) -> None:
     """`check --environment` against its probes one by one. Neither side starts with bytecode."""
     stack, place = read_stack(name), folder / "checked"
-    run([UV, "venv", "--python", interpreter(stack.python), place])
-    run([UV, "pip", "install", "--python", place, "--no-deps", "--requirements", lock])
-    env = {**stack.env, "PYTHONDONTWRITEBYTECODE": "1", "CUDA_VISIBLE_DEVICES": ""}
-    env["PATH"] = f"{place}/bin{os.pathsep}{os.environ['PATH']}"
+    _install(lock, interpreter(stack.python), place)
+    probes = [probe for probe in stack.probes if probe.gpu != "needs"]
     heading("One by one", "knowngood check", "Ratio")
     with timed() as theirs:
-        for probe in stack.probes:
-            if probe.gpu != "needs":
-                run(probe.command or ("python", str(probe.script)), stack.folder, env)
+        _one_by_one(stack, probes, place, {"PYTHONDONTWRITEBYTECODE": "1"})
     check = [*KNOWNGOOD, "check", *filter(None, [name]), f"--environment={place}"]
     env = {"KNOWNGOOD_CACHE_DIR": str(folder / "empty"), "CUDA_VISIBLE_DEVICES": ""}
     with timed() as own:
         run([*check, f"--run-dir={folder}/run"], env=env)
     row(theirs, own, own.over(theirs))
+
+
+def _install(lock: Path, python: Path, place: Path) -> None:
+    run([UV, "venv", "--python", python, place])
+    run([UV, "pip", "install", "--python", place, "--no-deps", "--requirements", lock])
+
+
+def _one_by_one(stack: Stack, probes: Sequence[Probe], place: Path, more: dict[str, str]) -> None:
+    env = {**stack.env, **more, "CUDA_VISIBLE_DEVICES": ""}
+    env["PATH"] = f"{place}/bin{os.pathsep}{os.environ['PATH']}"
+    for probe in probes:
+        run(probe.command or ("python", str(probe.script)), stack.folder, env)
 
 
 def _median(costs: Sequence[Cost]) -> Cost:

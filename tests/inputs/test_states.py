@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 from uv import find_uv_bin
 
-from knowngood.inputs.requirements import read_constraints, read_requirements
+from knowngood.inputs.requirements import read_requirements
 from knowngood.inputs.states import read_state
 from knowngood.model.errors import BadInput
 from support.damage import damaged
@@ -134,19 +134,19 @@ def requirements(tmp_path):
 
 
 def test_requirements(requirements):
-    assert [str(r) for r in read_requirements(requirements)] == [
+    assert [str(r) for r in read_requirements(requirements).asked] == [
         "base",
         'app[x]>=1; python_version >= "3.9"',
         "pinned==2",
         f"local @ {requirements.parent.as_uri()}/dist/local-1-py3-none-any.whl",
         "base<3",
     ]
-    assert [str(r) for r in read_constraints(requirements)] == ["base<3", "indirect<2"]
+    assert [str(r) for r in read_requirements(requirements).limits] == ["base<3", "indirect<2"]
 
 
 def test_requirements_of_a_project(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[project]\ndependencies = ["app>=1"]\n')
-    assert [str(r) for r in read_requirements("pyproject.toml")] == ["app>=1"]
+    assert [str(r) for r in read_requirements("pyproject.toml").asked] == ["app>=1"]
 
 
 @pytest.mark.parametrize(
@@ -169,6 +169,6 @@ def test_damaged_requirements(requirements):
     for data in damaged(REQUIREMENTS.encode()):
         requirements.write_bytes(data)
         try:
-            assert read_requirements(requirements)
+            assert read_requirements(requirements).asked
         except BadInput as error:
             assert re.search(r"line \d|names no requirement", error.cause), data

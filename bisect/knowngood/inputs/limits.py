@@ -6,13 +6,12 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from knowngood.inputs.lists import parse_list
-from knowngood.inputs.requirements import read_constraints, read_requirements
+from knowngood.inputs.requirements import read_requirements
 from knowngood.inputs.text import read_text
 from knowngood.model.errors import BadInput
-from knowngood.model.pins import Pins
+from knowngood.model.pins import Pins, exact_versions
 
 _OURS = re.compile(r"^# evidence: ", re.MULTILINE)
 _PYTHON = re.compile(r"^# python: (3\.\d+)", re.MULTILINE)
@@ -30,10 +29,9 @@ class Limits:
     @property
     def exact(self) -> Pins:
         return {
-            canonicalize_name(requirement.name): Version(clause.version)
+            canonicalize_name(requirement.name): version
             for requirement in self.requirements
-            for clause in requirement.specifier
-            if clause.operator in ("==", "===") and "*" not in clause.version
+            for version in exact_versions(requirement)
         }
 
 
@@ -42,7 +40,8 @@ def read_limits(path: Path) -> Limits:
     stated = _PYTHON.search(text)
     python = stated[1] if stated else None
     try:
-        requirements = tuple(dict.fromkeys((*read_requirements(path), *read_constraints(path))))
+        given = read_requirements(path)
+        requirements = tuple(dict.fromkeys((*given.asked, *given.limits)))
     except BadInput as refusal:
         try:
             listed = parse_list(text, str(path))  # as `pip list` prints it, or a lock file

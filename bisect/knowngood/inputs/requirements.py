@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -81,20 +82,23 @@ def parse_requirement(text: str, folder: Path) -> Requirement:
     return requirement
 
 
-def read_requirements(path: Path | str) -> tuple[Requirement, ...]:
-    """What the file asks to install, followed by its `-c` constraints on those packages."""
+@dataclass(frozen=True, slots=True)
+class Requirements:
+    asked: tuple[Requirement, ...] = ()
+    """What a file asks to install, followed by its `-c` constraints on those packages."""
+    limits: tuple[Requirement, ...] = ()
+    """All of its `-c` constraints. They bind, but install nothing."""
+
+
+def read_requirements(path: Path | str) -> Requirements:
     found, limits = _read(Path(path))
     if not found:
         raise BadInput(
             f"{path} names no requirement.", "List the packages to install, one on each line."
         )
     names = {_key(requirement) for requirement in found}
-    return (*found, *(limit for limit in limits if _key(limit) in names))
-
-
-def read_constraints(path: Path | str) -> tuple[Requirement, ...]:
-    """All of a requirements file's `-c` constraints. They bind, but install nothing."""
-    return tuple(_read(Path(path))[1])
+    asked = (*found, *(limit for limit in limits if _key(limit) in names))
+    return Requirements(asked, tuple(limits))
 
 
 def _read(path: Path) -> tuple[list[Requirement], list[Requirement]]:

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.jobs.setting import Setting
 from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Evidence, Refutation
-from knowngood.model.pins import Pins, Release, spell
+from knowngood.model.pins import Pins, Release, exact_versions, spell
 from knowngood.model.redact import without_credentials
 from knowngood.model.sources import placeholders
 
@@ -73,18 +72,13 @@ def _own_sources(setting: Setting, name: str) -> list[Release]:
     supply, wanted = setting.supply, setting.stack.packages[name]
     known = {r.version for r in supply.releases(name, supply.base)}
     known = {v for v in known if wanted.specifier.contains(v, prereleases=True)}
-    versions = sorted({Version(v.public) for v in (*known, *_exact(wanted))})
+    versions = sorted({Version(v.public) for v in (*known, *exact_versions(wanted))})
 
     def of(version: Version) -> list[Release]:
         releases = supply.releases(name, {**supply.base, name: version})
         return [release for release in releases if release.version.public == version.public]
 
     return [release for releases in setting.index.each(of, versions) for release in releases]
-
-
-def _exact(wanted: Requirement) -> list[Version]:
-    clauses = (c for c in wanted.specifier if c.operator in ("==", "===") and "*" not in c.version)
-    return [Version(clause.version) for clause in clauses]
 
 
 def _in_range(setting: Setting, name: str, releases: Sequence[Release]) -> list[Release]:
@@ -95,7 +89,7 @@ def _in_range(setting: Setting, name: str, releases: Sequence[Release]) -> list[
         return [Release(name, wheel.version, wheel, uploaded=wheel.uploaded)]
     # Says so, if no source knows the package.
     releases = releases or setting.supply.releases(name) or setting.index.releases(name)
-    offered = [release for release in releases if _exact(wanted) or not release.yanked]
+    offered = [release for release in releases if exact_versions(wanted) or not release.yanked]
     versions = set(wanted.specifier.filter(release.version for release in offered))
     if not versions:
         as_of = setting.stack.sources.as_of

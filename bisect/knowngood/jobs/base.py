@@ -20,7 +20,7 @@ from knowngood.jobs.ends import source_folder
 from knowngood.jobs.setting import Setting
 from knowngood.lab.repack import repack
 from knowngood.model.errors import BadInput, KnowngoodError
-from knowngood.model.pins import File, ListedPin, PackageList, Pins
+from knowngood.model.pins import File, ListedPin, PackageList, Pins, exact_versions
 
 _HASH = re.compile(r"^(?!.*\.dist-info/).*,(sha256=[\w-]+),", re.MULTILINE)
 
@@ -114,8 +114,8 @@ def _stand_in(setting: Setting, pin: ListedPin, wanted: Requirement, beside: Pin
     supply, own = setting.supply, pin.version
     if wanted.url:
         return setting.index.file_at(wanted.url).version
-    exact = [c for c in wanted.specifier if c.operator in ("==", "===") and "*" not in c.version]
-    known = {**beside, pin.name: Version(exact[0].version)} if exact else beside
+    exact = exact_versions(wanted)
+    known = {**beside, pin.name: exact[0]} if exact else beside
     offered = [r for r in supply.releases(pin.name, known) if r.wheel and (exact or not r.yanked)]
     versions = sorted(wanted.specifier.filter(release.version for release in offered))
     if exact:

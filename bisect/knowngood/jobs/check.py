@@ -17,7 +17,7 @@ from knowngood.jobs.reports import draft_check_report, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import overall_evidence, with_skipped
-from knowngood.jobs.wording import evidence_phrase, public, public_finding
+from knowngood.jobs.wording import evidence_phrase, finish, public_finding
 from knowngood.lab.bytecode import prefix_for
 from knowngood.lab.environments import Environment
 from knowngood.lab.existing import active_environment, python_in
@@ -59,8 +59,7 @@ def check(
         stack = replace(stack, python=limits.python or stack.python)
     with open_setting("check", stack, options, progress) as setting:
         if options.dry_run:
-            result = public(setting, _planned(setting, folder, limits))
-            return result, setting.folder.finish(result)
+            return finish(setting, _planned(setting, folder, limits))
         if refused := setting.lacks_gpu():
             result, audits = refused, {"gpu": [_failure(refused.headline, refused.next_steps[0])]}
         elif folder:
@@ -71,8 +70,7 @@ def check(
         audits = {n: [public_finding(setting, f) for f in found] for n, found in audits.items()}
         junit_path = setting.folder.write("junit.xml", junit(result.probes, audits))
         steps = (*result.next_steps, f"Wrote {junit_path}")
-        result = replace(public(setting, result), trials=setting.lab.tally, next_steps=steps)
-        return result, setting.folder.finish(result)
+        return finish(setting, replace(result, trials=setting.lab.tally, next_steps=steps))
 
 
 def _only(stack: Stack, names: Sequence[str]) -> Stack:

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from knowngood.inputs.projects import import_folder, local_project
+from knowngood.inputs.requirements import Requirements
 from knowngood.jobs.setting import Setting
 from knowngood.lab.supply import Supply
 from knowngood.lab.uv import NoSolution
@@ -42,14 +43,12 @@ class Installable:
 
 
 class Ends:
-    def __init__(
-        self, setting: Setting, asked: Sequence[Requirement], limits: Sequence[Requirement]
-    ) -> None:
-        """`asked` is what `-r` gave, and `limits` are its constraints."""
+    def __init__(self, setting: Setting, given: Requirements) -> None:
+        """`given` is what `-r` gave."""
         self._setting, self._supply = setting, setting.supply
         self.catalog = Installable(setting.supply)
-        self._asked = [r for r in asked if setting.target.wants(r)]
-        self._limits = [r for r in limits if setting.target.wants(r)]
+        self._asked = [r for r in given.asked if setting.target.wants(r)]
+        self._limits = [r for r in given.limits if setting.target.wants(r)]
         self._noted: dict[str, None] = {}
         self.unfit: dict[str, None] = {}
         """Listed packages whose own release has no wheel for the target."""

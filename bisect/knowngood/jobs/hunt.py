@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from knowngood.inputs.projects import import_folder
-from knowngood.inputs.requirements import read_constraints, read_requirements
+from knowngood.inputs.requirements import Requirements, read_requirements
 from knowngood.inputs.states import read_state
 from knowngood.jobs import plan
 from knowngood.jobs.clues import Detective, used_by
@@ -24,7 +24,7 @@ from knowngood.jobs.newest import reruns
 from knowngood.jobs.reports import draft_reports, known_issues
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
-from knowngood.jobs.wording import evidence_phrase, public, reports_phrase
+from knowngood.jobs.wording import evidence_phrase, finish, reports_phrase
 from knowngood.lab.platforms import bare_target
 from knowngood.lab.supply import Supply
 from knowngood.lab.uv import NoSolution
@@ -57,8 +57,7 @@ class Quest:
 def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, str]:
     """The result, and the text of result.json."""
     check_destination(quest.lock)
-    asked = read_requirements(quest.requirements) if quest.requirements else ()
-    limits = read_constraints(quest.requirements) if quest.requirements else ()
+    given = read_requirements(quest.requirements) if quest.requirements else Requirements()
     good, bad, python = _read_states(quest, options.python)
     listed = [pin for end in (bad, good) if isinstance(end, PackageList) for pin in end.pins]
     folders = dict.fromkeys(map(str, filter(None, map(source_folder, listed))))
@@ -66,15 +65,14 @@ def hunt(quest: Quest, options: Options, progress: Progress) -> tuple[Result, st
         project = Path(os.path.abspath(quest.requirements.parent))
         folders[str(import_folder(project))] = None
     packages: dict[str, Requirement] = {}
-    for requirement in asked:
+    for requirement in given.asked:
         packages.setdefault(canonicalize_name(requirement.name), requirement)
     env = {"PYTHONPATH": os.pathsep.join(folders)} if folders else {}
     stack = Stack("the hunt", packages, quest.probes, python, env, Path.cwd())
     with open_setting("hunt", stack, options, progress) as setting:
-        ends = Ends(setting, asked, limits)
+        ends = Ends(setting, given)
         result = setting.lacks_gpu() or _Job(setting, quest, ends).run(good, bad)
-        result = replace(public(setting, result), trials=setting.lab.tally)
-        return result, setting.folder.finish(result)
+        return finish(setting, replace(result, trials=setting.lab.tally))
 
 
 def _read_states(quest: Quest, python: str | None) -> tuple[State | None, State, str | None]:

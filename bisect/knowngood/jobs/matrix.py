@@ -12,7 +12,7 @@ from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.sources import source_notes
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
-from knowngood.jobs.wording import public, without_private
+from knowngood.jobs.wording import finish, without_private
 from knowngood.lab.platforms import runs_here
 from knowngood.model.errors import BadInput
 from knowngood.model.lock import portable
@@ -63,15 +63,9 @@ def make_matrix(
             "Add --static, or make the matrix on a host of that platform.",
         )
     with open_setting("matrix", stack, options, _OnlyNews(progress)) as setting:
-        if result := setting.lacks_gpu():
-            return None, result, setting.folder.finish(result)
-        if request.budget is not None and not setting.lab.probes:
-            result = Result(
-                Status.INCONCLUSIVE,
-                f"Inconclusive: every probe needs a GPU, and {setting.no_gpu}. Nothing was run.",
-                next_steps=("Run it on a host with the target's GPU, or add --static.",),
-            )
-            return None, result, setting.folder.finish(result)
+        idle = None if request.budget is None else setting.idle("add --static")
+        if refused := setting.lacks_gpu() or idle:
+            return None, *finish(setting, refused)
         screen = screen_of(setting)
         rebuilds = Rebuilds(setting, screen)
         walk = walk_of(setting, screen, rebuilds)
@@ -84,8 +78,8 @@ def make_matrix(
             steps = _run(
                 setting, walk, runner, rows, request.budget, lambda: _write(setting, matrix)
             )
-        result = public(setting, _result(setting, matrix, [_write(setting, matrix), *steps]))
-        return matrix, result, setting.folder.finish(result)
+        result = _result(setting, matrix, [_write(setting, matrix), *steps])
+        return matrix, *finish(setting, result)
 
 
 def _run(

@@ -25,13 +25,13 @@ def screened(setting: Setting, screen: Screen, walk: Walk) -> list[list[FullCell
 
     def row(at: int) -> list[FullCell]:
         """Each row starts at another column, or all would wait for the same wheel."""
+        start = at % len(columns)
         cells = {
             column: _cell(setting, screen, walk, {first: rows[at], second: column})
-            for column in sorted(columns, key=lambda c: (place[c] - at) % len(columns))
+            for column in columns[start:] + columns[:start]
         }
         return [cells[column] for column in columns]
 
-    place = {column: at for at, column in enumerate(columns)}
     # Neighbouring rows wait for the same large dependency, so those side by side are far apart.
     order = sorted(range(len(rows)), key=lambda at: at % (1 + len(rows) // WORKERS))
     found = dict(zip(order, setting.index.each(row, order), strict=True))

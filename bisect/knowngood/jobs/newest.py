@@ -14,7 +14,7 @@ from knowngood.jobs.previous import Previous, read_previous
 from knowngood.jobs.rebuilds import Rebuilds
 from knowngood.jobs.setting import Options, Setting, open_setting
 from knowngood.jobs.stacks import Workshop, screen_of, walk_of
-from knowngood.jobs.wording import public
+from knowngood.jobs.wording import finish
 from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Outcome, Refutation
 from knowngood.model.pins import Pins, spell
@@ -54,17 +54,15 @@ def find_newest(
     with open_setting("bisect", stack, options, progress) as setting:
         for note in setting.stack.sources.notes:  # Now, in case the default index is out of reach.
             progress.say(note)
-        if refused := setting.lacks_gpu() or _idle(setting):
-            return refused, setting.folder.finish(refused)
+        if refused := setting.lacks_gpu() or setting.idle("add a probe that needs none"):
+            return finish(setting, refused)
         setting, held = hold(setting, base) if base else (setting, Held())
         if options.dry_run:
-            result = public(setting, plan.of_search(setting))
-            return result, setting.folder.finish(result)
+            return finish(setting, plan.of_search(setting))
         with twin_of(setting, stack, base) as twin:
             result = conclude(_search(setting, wishes, held, previous, twin), wishes.lock)
             result = replace(result, trials=((twin and twin.host) or setting).lab.tally)
-        result = public(setting, result)
-        return result, setting.folder.finish(result)
+        return finish(setting, result)
 
 
 def reruns(setting: Setting, outcome: Outcome) -> int:
@@ -72,17 +70,6 @@ def reruns(setting: Setting, outcome: Outcome) -> int:
     if setting.probe(outcome.probe).script:
         return 1
     return 6 if outcome.seconds < _QUICK_SECONDS else 2
-
-
-def _idle(setting: Setting) -> Result | None:
-    """The early end of a run in which no probe can run."""
-    if setting.lab.probes:
-        return None
-    return Result(
-        Status.INCONCLUSIVE,
-        f"Inconclusive: every probe needs a GPU, and {setting.no_gpu}. Nothing was run.",
-        next_steps=("Run it on a host with the target's GPU, or add a probe that needs none.",),
-    )
 
 
 def _search(

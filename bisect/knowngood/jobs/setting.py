@@ -69,6 +69,16 @@ class Setting:
             next_steps=("Run it on a host with the target's GPU, or drop --require gpu.",),
         )
 
+    def idle(self, otherwise: str) -> Result | None:
+        """The early end of a run in which no probe can run."""
+        if self.lab.probes:
+            return None
+        return Result(
+            Status.INCONCLUSIVE,
+            f"Inconclusive: every probe needs a GPU, and {self.no_gpu}. Nothing was run.",
+            next_steps=(f"Run it on a host with the target's GPU, or {otherwise}.",),
+        )
+
 
 @contextlib.contextmanager
 def open_setting(

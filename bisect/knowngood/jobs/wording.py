@@ -1,4 +1,4 @@
-"""Phrases that the last screens of several commands share."""
+"""Phrases that the last screens of several commands share, and the end of their runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,13 +31,15 @@ def public_finding(setting: Setting, finding: Finding) -> Finding:
     return replace(finding, cause=cause, fix=fix)
 
 
-def public(setting: Setting, result: Result) -> Result:
-    return replace(
+def finish(setting: Setting, result: Result) -> tuple[Result, str]:
+    """Write result.json. Returns the result without what is private, and the file's text."""
+    result = replace(
         result,
         headline=without_private(setting, result.headline),
         notes=tuple(without_private(setting, note) for note in result.notes),
         findings=tuple(public_finding(setting, finding) for finding in result.findings),
     )
+    return result, setting.folder.finish(result)
 
 
 def reports_phrase(setting: Setting, drafts: Mapping[str, Draft]) -> str:

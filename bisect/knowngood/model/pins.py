@@ -16,6 +16,11 @@ def freeze(pins: Pins) -> PinSet:
     return frozenset(pins.items())
 
 
+def exact_versions(wanted: Requirement) -> list[Version]:
+    clauses = (c for c in wanted.specifier if c.operator in ("==", "===") and "*" not in c.version)
+    return [Version(clause.version) for clause in clauses]
+
+
 def as_text(pins: Pins) -> dict[str, str]:
     return {name: str(version) for name, version in pins.items()}
 

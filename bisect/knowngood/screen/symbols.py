@@ -79,9 +79,7 @@ def gaps(module: Linking, wheels: Sequence[Wheel], also: Sequence[str] = ()) -> 
         at = next((a for a, p, lib in found if _defines(wheels[a], p, lib, symbol, version)), None)
         if at is None:
             missing.append((library, version, symbol))
-        elif at and symbol.startswith(
-            "_Z"
-        ):  # A C name in a large library's table may be an import.
+        elif at and symbol.startswith("_Z"):  # A C name in a large table may be an import.
             kin[family(symbol)] = at
     if missing:
         for at, path, lib in found:
