@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from knowngood.model.commit import Commit
+from knowngood.model.metric import Step
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
 
@@ -42,6 +44,15 @@ class Culprit:
     presence: str = ""
     """`added` or `removed` where the package's being there broke it, rather than a release.
     `last_good` and `first_bad` are then both the version that came or went."""
+    metric: Step | None = None
+    """With `--metric`: the number on each side. The command then exits 0 on both."""
+    commit: Commit | None = None
+    """The first bad commit, where trials single one out."""
+    commit_range: tuple[Commit, ...] = ()
+    """Otherwise those that it may be, oldest first. All but the last couldn't be judged."""
+    compare_urls: tuple[str, ...] = ()
+    """The page that lists the commits between the two releases. Where the tags' names had to be
+    guessed, one for each guess."""
 
     def as_cap(self, earlier: Requirement | None = None) -> Requirement:
         """Within an `earlier` cap, or a search could swing between too old and too new for ever."""

@@ -83,6 +83,9 @@ def _culprit(culprit: Culprit, draft: Draft | None) -> dict[str, Any]:
         "fixed_in": fix
         and {"name": fix[0], "version": str(fix[1]), "with": as_text(culprit.fixed_with)},
         "vanished": as_text(culprit.vanished),
+        "metric": culprit.metric and {"good": culprit.metric.good, "bad": culprit.metric.bad},
+        "commit": culprit.commit and asdict(culprit.commit),
+        "commit_range": [asdict(commit) for commit in culprit.commit_range],
         "report": draft.report if draft else None,
         "repro": draft.repro if draft else None,
     }
