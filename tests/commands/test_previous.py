@@ -1,3 +1,5 @@
+import subprocess
+
 from knowngood.inputs.previous import read_previous
 from support.images import write_stack
 
@@ -28,9 +30,16 @@ def test_a_refresh_moves_only_what_it_must_and_says_what_happened(kg, index):
     assert (kg.folder / "lock.txt").read_text() == before
     assert cap in ran.read("constraints-short.txt")
 
+    for words in ["init"], ["add", "lock.txt"]:
+        subprocess.run(["git", *words], cwd=kg.folder, check=True, capture_output=True)
+    assert cap in kg("bisect", stack, "--previous", ":lock.txt").read("constraints-short.txt")
+
     index.add("app", "2.0", BROKEN, ["lib", "other"], uploaded="2024-05-01")
     ran, title = refresh()
     assert (title, ran.result["changes"]) == ("## A new release was rejected (app 2.0)", [])
+    held = ran.read("summary.md").partition("### Held back")[2]
+    assert "**app 2.0**: `smoke fails: RuntimeError: broken" in held
+    assert "**lib 2.0**: `fails smoke: ValueError: drift" in held
 
     index.add("app", "3.0", requires=["lib", "other"], uploaded="2024-06-01")
     ran, title = refresh()

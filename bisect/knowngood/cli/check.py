@@ -1,11 +1,13 @@
 """`knowngood check`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knowngood.cli import flags
 from knowngood.cli.help import Parser
+from knowngood.model.errors import BadInput
 
 if TYPE_CHECKING:
     from knowngood.model.progress import Progress
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 EXAMPLES = {
     "check an image before it ships": "check --environment /opt/venv",
     "check your own model and flags": 'check --deployment "vllm serve MODEL --enable-lora"',
-    "confirm a lock on a GPU": "check --constraints constraints.txt --require gpu",
+    "confirm a lock on a GPU": "check --constraints constraints.txt --require gpu --record",
 }
 
 
@@ -24,6 +26,7 @@ def add_arguments(parser: Parser) -> None:
     flag("stack", nargs="?", metavar="STACK", help="a stack file, or a shipped stack's name")
     flag("--environment", metavar="DIR", type=Path, help="probe it, offline and unchanged")
     flag("--constraints", metavar="FILE", type=Path, help="build from it, or compare with it")
+    flag("--record", action="store_true", help="write the evidence into the --constraints lock")
     flags.add_shared(parser)
 
 
@@ -31,5 +34,8 @@ def run(args: argparse.Namespace, progress: "Progress") -> "Result":
     from knowngood.commands.check import CheckOptions, check
     from knowngood.inputs.stack import read_stack
 
+    if args.record and not args.constraints:
+        raise BadInput("--record has no lock to write to.", "Add --constraints LOCK.")
     request = CheckOptions(args.environment, args.constraints)
-    return check(read_stack(args.stack), request, flags.options(args), progress)
+    options = replace(flags.options(args), record=args.record)
+    return check(read_stack(args.stack), request, options, progress)

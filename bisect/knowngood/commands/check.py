@@ -12,6 +12,7 @@ from knowngood.commands.check_variables import CheckVariables
 from knowngood.commands.deployments import only_probes, with_features
 from knowngood.commands.finish import finish
 from knowngood.commands.options import Options
+from knowngood.commands.record import Recorder
 from knowngood.commands.session import Session, open_session
 from knowngood.commands.sources import source_notes
 from knowngood.host.existing import active_environment, python_in
@@ -52,6 +53,8 @@ def check(stack: Stack, request: CheckOptions, options: Options, progress: Progr
     with open_session("check", stack, options, progress, direct=direct, listed=listed) as session:
         if options.dry_run:
             return finish(session, _dry_run(session, folder, limits))
+        lock = request.constraints if options.record else None
+        recorder = Recorder.open(session, lock, existing=folder is not None) if lock else None
         if refused := session.lacks_gpu():
             result, audits = refused, {"gpu": [failure(refused.headline, refused.next_steps[0])]}
         elif folder:
@@ -59,6 +62,7 @@ def check(stack: Stack, request: CheckOptions, options: Options, progress: Progr
         else:
             assert limits
             result, audits = _check_lock(session, limits, variables)
+        result = recorder.record(result) if recorder else result
         passed = session.lab.settings.passed
         audits = {n: [redacted_finding(f, passed) for f in found] for n, found in audits.items()}
         coverage = redacted(result, passed).coverage
@@ -85,7 +89,8 @@ def _only(stack: Stack, options: Options) -> Stack:
     """The stack with just the probes of `--probe`, and just the packages that they need."""
     if not options.probes:
         # A deployment is one model, which its own probes load: a sweep of all the rest is slow.
-        return replace(stack, probes=routine_probes(stack.probes)) if options.deployments else stack
+        quick = options.deployments and not options.record
+        return replace(stack, probes=routine_probes(stack.probes)) if quick else stack
     probes = with_features(only_probes(stack, options.probes), options).probes
     needs = [name for probe in probes for name in (probe.needs if probe.script else stack.packages)]
     packages = {name: stack.packages.get(name) or Requirement(name) for name in needs}

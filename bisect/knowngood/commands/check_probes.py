@@ -97,6 +97,8 @@ def _lacking(probe: Probe, pins: Pins) -> list[str]:
 def _whole_table(session: Session) -> bool:
     """A check of one thing stays quick. The probe of features, named alone, means all of them."""
     options = session.options
+    if options.record:  # The lock's table is replaced.
+        return True
     named = any(probe.features and probe.name in options.probes for probe in session.stack.probes)
     return not session.deployments and (not options.probes or (named and not options.features))
 

@@ -31,6 +31,7 @@ class Options:
     probes: tuple[str, ...] = ()
     require_gpu: bool = False
     require_complete: bool = False
+    record: bool = False
     jobs: int | None = None
     timeout: float = 600
     fresh: bool = False

@@ -156,7 +156,7 @@ def _with_answer(search: FinishedSearch, lock: Lock, result: Result, also: Path 
         steps.append(f"For an image: {write_fragment(session, lock)}, or only {short}")
     stack, confirm = session.stack, _confirm_command(session, lock, also)
     if lock.evidence is not Evidence.GPU and any(probe.gpu != "no" for probe in stack.probes):
-        steps.append(f"To confirm on a GPU: {confirm} --require gpu")
+        steps.append(f"To confirm on a GPU: {confirm} --require gpu --record")
     elif search.cross_platform or session.base.stand_ins:
         steps.append(f"To confirm on the target: {confirm}")
     first = next(iter(stack.packages))
@@ -234,5 +234,5 @@ def _with_changes(
     if lock and result.status is Status.FOUND:
         result = replace(result, changes=previous.changes(lock.pins))
     rejected = previous.newly_rejected(result, search.combinations.names)
-    lines = write_summary(search.session.folder, result, rejected, lock.unrun if lock else ())
+    lines = write_summary(search.session.folder, result, rejected, previous.header, lock)
     return replace(result, next_steps=(*lines, "", *result.next_steps))

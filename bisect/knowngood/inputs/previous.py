@@ -1,13 +1,11 @@
 """`--previous`: the lock before this one, and what has changed since."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from knowngood.inputs.states import read_state
-from knowngood.inputs.text import read_text
+from knowngood.inputs.states import read_state, saved_text
 from knowngood.model.errors import BadInput
 from knowngood.model.lock_header import CapComment, LockHeader, cap_comments
 from knowngood.model.outcome import Refutation
@@ -18,8 +16,7 @@ from knowngood.model.result import Change, Result
 @dataclass(frozen=True, slots=True)
 class Previous:
     pins: Pins
-    newest: Pins = field(default_factory=dict)
-    """The newest releases that it knew of."""
+    header: LockHeader = field(default_factory=LockHeader)
     cap_comments: Mapping[str, CapComment] = field(default_factory=dict)
 
     def changes(self, pins: Pins) -> tuple[Change, ...]:
@@ -40,9 +37,10 @@ class Previous:
     def newly_rejected(self, result: Result, names: tuple[str, ...]) -> list[Refutation]:
         """One reason for each rejected release that is newer than the previous lock."""
         found: dict[tuple[str, Version], Refutation] = {}
+        newest = self.header.newest
         for why in result.rejected:
             for name in (name for name in names if name in why.pins):
-                known = [self.newest.get(name), self.pins.get(name), result.pins.get(name)]
+                known = [newest.get(name), self.pins.get(name), result.pins.get(name)]
                 if all(why.pins[name] > version for version in known if version):
                     found.setdefault((name, why.pins[name]), why)
         return list({id(why): why for why in found.values()}.values())
@@ -53,6 +51,5 @@ def read_previous(text: str) -> Previous:
     if not isinstance(state, PackageList):
         raise BadInput(f"--previous {text} is not a lock.", "Give an earlier constraints.txt.")
     pins = {pin.name: pin.version for pin in state.pins if pin.version}
-    path = os.path.expanduser(text)
-    written = read_text(path) if os.path.isfile(path) else ""
-    return Previous(pins, LockHeader.parse(written).newest, cap_comments(written))
+    written = saved_text(text)
+    return Previous(pins, LockHeader.parse(written), cap_comments(written))

@@ -17,7 +17,7 @@ from knowngood.inputs.environment import read_environment
 from knowngood.inputs.lists import parse_list, read_list
 from knowngood.inputs.project_files import ProjectFiles
 from knowngood.inputs.tables import quote
-from knowngood.inputs.text import check_size, decode
+from knowngood.inputs.text import check_size, decode, read_text
 from knowngood.model.errors import BadInput, ToolError
 from knowngood.model.pins import ListedPin, PackageList
 
@@ -46,6 +46,14 @@ def read_state(
         "A state is a package list, an environment's folder, REV:FILE in git, "
         "a date such as 2025-04-14, or name==version.",
     )
+
+
+def saved_text(state: str) -> str:
+    """With its comments, for a state that is a file on disk or in git. Otherwise empty."""
+    path = os.path.expanduser(state)
+    if os.path.exists(path):
+        return read_text(path) if os.path.isfile(path) else ""
+    return _from_git(state)[0] if ":" in state else ""
 
 
 def _anchored(listed: PackageList, folder: Path) -> PackageList:

@@ -12,7 +12,7 @@ import contextlib
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import VERSION_PATTERN, InvalidVersion, Version
@@ -28,6 +28,18 @@ _CAPPED_PIN = re.compile(
 )
 _WIDTH = 98
 _CASES = "cases passed"
+_GPUS = "gpus passed"
+FEATURE_KEYS = {
+    "Deployment": "features of",
+    "Works": "works",
+    "Don't use": "do not use",
+    "Not tried": "not tried",
+}
+"""For each heading of the last screen."""
+_EVIDENCE_KEYS = {
+    *("evidence", "passed", "that is", "not run", "stand-in", _GPUS, _CASES),
+    *FEATURE_KEYS.values(),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +63,9 @@ class LockHeader:
         """Its first value, or an empty string."""
         return next((value for name, value in self.fields if name == key), "")
 
+    def all(self, key: str) -> list[str]:
+        return [value for name, value in self.fields if name == key]
+
     @property
     def python(self) -> str | None:
         found = re.match(r"3\.\d+", self.get("python"))
@@ -60,6 +75,61 @@ class LockHeader:
     def evidence(self) -> str:
         """The level, without the name of the GPU."""
         return self.get("evidence").partition(" ")[0]
+
+    @property
+    def passed(self) -> list[str]:
+        """The probes."""
+        return list(filter(None, self.get("passed").split(", ")))
+
+    @property
+    def cuda(self) -> Version | None:
+        return self._of_target("CUDA")
+
+    @property
+    def driver(self) -> Version | None:
+        return self._of_target("driver")
+
+    def _of_target(self, word: str) -> Version | None:
+        found = re.search(rf"{word} (\d+(?:\.\d+)*)", self.get("target"))
+        return Version(found[1]) if found else None
+
+    @property
+    def gpus(self) -> list[str]:
+        """The target's compute capabilities."""
+        return re.findall(r"\d+\.\d", self.get("target").partition("GPU ")[2])
+
+    @classmethod
+    def of_gpus(cls, passed: Iterable[str]) -> "LockHeader":
+        text = ", ".join(sorted(passed, key=float))
+        return cls(((_GPUS, text),) if text else ())
+
+    @property
+    def gpus_passed(self) -> list[str]:
+        """The capabilities on which every probe has passed."""
+        stated = re.findall(r"\d+\.\d", self.get(_GPUS))
+        return stated or (self.gpus if self.evidence == "gpu" else [])
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """One whose value is not written down has an empty one."""
+        with contextlib.suppress(ValueError):  # Somebody has edited it.
+            return dict(word.partition("=")[::2] for word in shlex.split(self.get("variables")))
+        return {}
+
+    @property
+    def features(self) -> dict[str, str]:
+        """Each that was judged: an empty string if it works, or else how it fails."""
+        judged, deployment = {}, ""
+        for key, value in self.fields:
+            value = value.replace(" (required)", "")
+            if key == FEATURE_KEYS["Deployment"]:
+                deployment = f" ({value})"
+            elif key == FEATURE_KEYS["Works"]:
+                judged |= {name + deployment: "" for name in value.split(", ")}
+            elif key == FEATURE_KEYS["Don't use"]:
+                name, _, why = value.partition(": ")
+                judged[name + deployment] = why or "it fails"
+        return judged
 
     @property
     def is_full_lock(self) -> bool:
@@ -84,11 +154,23 @@ class LockHeader:
     @property
     def cases(self) -> dict[str, list[str]]:
         passed = {}
-        for text in (value for key, value in self.fields if key == _CASES):
+        for text in self.all(_CASES):
             with contextlib.suppress(ValueError):  # Somebody has edited it.
                 probe, *names = shlex.split(text)
                 passed[probe] = names
         return passed
+
+
+def with_evidence(text: str, evidence: LockHeader, cases: LockHeader) -> str:
+    """A lock with new comments on what ran. Its pins and its other comments stay as they are."""
+
+    def replaced(field: re.Match[str]) -> str:
+        if field[1] == "evidence":
+            return "".join(f"{line}\n" for line in evidence.lines())
+        return "" if field[1] in _EVIDENCE_KEYS else field[0]
+
+    kept = re.sub(rf"{_FIELD.pattern}\n?", replaced, text, flags=_FIELD.flags)
+    return "\n".join([kept.rstrip("\n"), *cases.lines()]) + "\n"
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ import tomli_w
 from knowngood.model.cases import passing, written
 from knowngood.model.deployment import Deployment
 from knowngood.model.lock import Lock, portable
-from knowngood.model.lock_header import LockHeader
+from knowngood.model.lock_header import FEATURE_KEYS, LockHeader
 from knowngood.model.outcome import Verdict
 from knowngood.model.pins import File, spell
 from knowngood.model.redact import redact, without_credentials
@@ -30,21 +30,18 @@ from knowngood.outputs.shell import (
 )
 
 _ON_BASE = "held by the base"
-_COVERAGE_KEYS = {
-    "Deployment": "features of",
-    "Works": "works",
-    "Don't use": "do not use",
-    "Not tried": "not tried",
-}
 
 
 def constraints(lock: Lock, name: str = "constraints.txt") -> str:
     """No hashes and no extras: pip refuses extras here, and one hash would demand them all."""
     lines = [_line(lock, file, lock.reasons.get(file.name)) for file in lock.files]
     lines += base_lines(lock)
-    cases = {o.probe: [written(name) for name in passing(o)] for o in lock.outcomes}
-    lines += LockHeader.of_cases(cases).lines()  # last, since there may be hundreds
+    lines += case_fields(lock).lines()  # last, since there may be hundreds
     return "\n".join([*header(lock, [install_command(lock, name)]), *lines]) + "\n"
+
+
+def case_fields(lock: Lock) -> LockHeader:
+    return LockHeader.of_cases({o.probe: list(map(written, passing(o))) for o in lock.outcomes})
 
 
 def base_lines(lock: Lock) -> list[str]:
@@ -98,12 +95,15 @@ def header(
         yield "# -*- coding: utf-8 -*-"
     yield from top
     yield "#"
-    pairs = (*first_fields, *_fields(lock))
-    yield from LockHeader(tuple((key, _one_line(value)) for key, value in pairs)).lines()
+    yield from header_of((*first_fields, *_fields(lock))).lines()
     for build in lock.builds:
         yield f"# recipe: to build {build.sdist.name} again, once the rest is installed"
         yield from (f"#   {redact(step)}" for step in recipe(build, lock.sources))
     yield ""
+
+
+def header_of(fields: Iterable[tuple[str, str]]) -> LockHeader:
+    return LockHeader(tuple((key, _one_line(value)) for key, value in fields))
 
 
 def spell_target(target: Target) -> str:
@@ -132,18 +132,33 @@ def _fields(lock: Lock) -> Iterator[tuple[str, str]]:
         yield "base", f"{len(lock.base)} packages, which must be there already, and are left alone"
     if sources.overrides:
         yield "overrides", " ".join(override_lines(sources))
+    yield from condition_fields(lock)
+    yield from evidence_fields(lock)
+    for build in lock.builds:
+        against = f" against {spell(build.against)}" if build.against else ""
+        origin = f"from {build.sdist.filename} (sha256 {build.sdist.sha256})"
+        yield "built", f"{build.sdist.name}{against}, {origin}, by {'; '.join(build.compilers)}"
+    yield from (("note", note) for note in lock.notes)
+
+
+def condition_fields(lock: Lock) -> Iterator[tuple[str, str]]:
+    """What the probes were given."""
     if variables := " ".join([spell_variables(lock.env), *lock.passed]).strip():
         yield "variables", variables.replace(_here(), "")
     for deployment in map(Deployment.public, lock.coverage.deployments):
         words = spell_variables(deployment.env), shlex.join(deployment.command)
         yield "deployment", " ".join(words).replace(_here(), "")
+
+
+def evidence_fields(lock: Lock) -> Iterator[tuple[str, str]]:
+    """What ran, and what didn't."""
     devices = " and ".join(sorted({o.device.name for o in lock.outcomes if o.device}))
     yield "evidence", f"{lock.evidence} (on {devices})" if devices else lock.evidence
     if passed := [outcome for outcome in lock.outcomes if outcome.passed and not outcome.idle]:
         yield "passed", ", ".join(outcome.probe for outcome in passed)
     if labelled := [f"{outcome.probe} ({outcome.label})" for outcome in passed if outcome.label]:
         yield "that is", ", ".join(labelled)
-    yield from ((_COVERAGE_KEYS[row.heading], row.text) for row in coverage_rows(lock.coverage))
+    yield from ((FEATURE_KEYS[row.heading], row.text) for row in coverage_rows(lock.coverage))
     skipped = [outcome for outcome in lock.outcomes if outcome.verdict is Verdict.UNTESTED]
     for why in dict.fromkeys(outcome.error for outcome in skipped):
         names = ", ".join(outcome.probe for outcome in skipped if outcome.error == why)
@@ -153,11 +168,6 @@ def _fields(lock: Lock) -> Iterator[tuple[str, str]]:
     stand_ins = [stand_in for outcome in lock.outcomes for stand_in in outcome.stand_ins]
     for stand_in in dict.fromkeys((*stand_ins, *lock.coverage.stand_ins)):
         yield "stand-in", stand_in
-    for build in lock.builds:
-        against = f" against {spell(build.against)}" if build.against else ""
-        origin = f"from {build.sdist.filename} (sha256 {build.sdist.sha256})"
-        yield "built", f"{build.sdist.name}{against}, {origin}, by {'; '.join(build.compilers)}"
-    yield from (("note", note) for note in lock.notes)
 
 
 def _here() -> str:

@@ -32,7 +32,7 @@ def write_lock(folder: RunFolder, lock: Lock, also: Path | None) -> list[str]:
     if also and _has_better_evidence(also, lock):
         return [
             f"{shown(also)} has gpu evidence, so this {lock.evidence} lock did not replace it. "
-            "Delete it first if that is what you want."
+            "Confirm the new one with `check --require gpu --record`, then copy it over."
         ]
     if also:
         other = _with_built_wheels(lock, also.absolute().parent)
