@@ -54,7 +54,8 @@ def _blocks(result: Result, console: Console) -> Iterator[Iterator[Text]]:
     yield _why_not(result)
     # A stack's own boundaries are already among the reasons above.
     rejected = {name for why in result.rejected for name in why.pins}
-    yield from (_culprit(c) for c in result.culprits if c.name not in rejected)
+    shown = (c for c in result.culprits if c.name not in rejected or c.commit or c.commit_range)
+    yield from map(_culprit, shown)
     yield _findings(result)
 
 
@@ -107,19 +108,20 @@ def _why_not(result: Result) -> Iterator[Text]:
 
 
 def _culprit(culprit: Culprit) -> Iterator[Text]:
+    fails = "is worse" if culprit.metric else "fails"
+    boundary = f"{culprit.last_good} passes, {culprit.first_bad} {fails}"
     if culprit.presence:
-        yield _text(
-            f"{culprit.name}: it fails once {culprit.first_bad} is {culprit.presence}", "bold"
-        )
-    else:
-        yield _text(
-            f"{culprit.name}: {culprit.last_good} passes, {culprit.first_bad} fails", "bold"
-        )
+        boundary = f"it {fails} once {culprit.first_bad} is {culprit.presence}"
+    yield _text(f"{culprit.name}: {boundary}", "bold")
     yield _text(f"  {culprit.failure.error[:_LONGEST_ERROR]}")
+    if commit := culprit.commit:
+        yield _text(f"  First bad commit: {commit}", "bold")
+        yield from [_text(f"  {commit.url}")] if commit.url else []
     for label, names in (
         ("Only together with", culprit.only_with),
         ("Moves with it", culprit.moves_with),
         ("Could not be judged", tuple(map(str, culprit.skipped))),
+        ("The first bad commit is one of", [commit.sha[:10] for commit in culprit.commit_range]),
     ):
         if names:
             yield _text(f"  {label}: {first_few(names, 8)}")

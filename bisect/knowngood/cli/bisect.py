@@ -42,6 +42,7 @@ def add_arguments(parser: Parser) -> None:
     flag("--good", metavar="STATE", help="where it passes (default: step back in time)")
     flag("--bad", metavar="STATE", help="where it fails")
     flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
+    flag("--metric", metavar="time|REGEX", help="bisect the time, or a number in the output")
     flags.add_shared(parser)
 
 
@@ -57,7 +58,8 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
     stack = narrow(read_stack(args.stack), args.narrow or ())
     deployed = args.deployment or stack.deployments
     others = {"--good": args.good, "-r": args.requirements, "--probe": not deployed and args.probe}
-    for flag, given in (others | {"A command after --": args.command}).items():
+    others |= {"--metric": args.metric, "A command after --": args.command}
+    for flag, given in others.items():
         if given:
             raise BadInput(
                 f"{flag} is for the hunt, which needs a state that fails.",
@@ -69,6 +71,7 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
 
 def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
     from knowngood.commands.hunt import HuntOptions, hunt
+    from knowngood.commands.metric import measured
     from knowngood.inputs.probes import built_in, built_in_names
     from knowngood.model.stack import Probe
 
@@ -91,5 +94,7 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
         raise BadInput(
             "The hunt has nothing to run.", "End with `-- COMMAND`, or add --probe NAME."
         )
+    if args.metric is not None:
+        probes = [measured(probes, args.metric, args.good, args.ray)]
     request = HuntOptions(args.good, args.bad, tuple(probes), args.requirements, args.lock)
     return hunt(request, flags.options(args), progress)

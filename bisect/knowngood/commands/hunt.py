@@ -15,6 +15,7 @@ from knowngood.commands import dry_run
 from knowngood.commands.clues import find_clues
 from knowngood.commands.finish import deliver, finish, keeping
 from knowngood.commands.locks import make_lock
+from knowngood.commands.metric import measures_of
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, open_session
 from knowngood.commands.sources import source_notes
@@ -39,6 +40,7 @@ from knowngood.resolve.listed import direct_requirements, source_folder
 from knowngood.resolve.states import Ends, State
 from knowngood.search.fix import find_fix, likely_callers
 from knowngood.search.hunt import Hunt, HuntAnswer
+from knowngood.search.metric import hunt_metric
 from knowngood.search.mix import Mixer
 from knowngood.search.past import days_back
 from knowngood.search.stand_ins import answer_rests_on
@@ -99,7 +101,7 @@ def _run(
             return earlier
         good = earlier
     search = _prepare(session, ends, good, bad)
-    answer = search.run()
+    answer = hunt_metric(search) if session.lab.probes[0].metric else search.run()
     culprits = tuple(_with_fix(session, search, answer, culprit) for culprit in answer.culprits)
     answer = replace(answer, culprits=culprits)
     if names := answer_rests_on(search, answer, _listed(good_state), _listed(bad_state)):
@@ -181,7 +183,8 @@ def _prepare(session: Session, ends: Ends, good: Pins, bad: Pins) -> Hunt:
     lab.expect(good)
     lab.expect(bad)
     mixer = Mixer(ends.catalog, good, bad, catalog.asked.values(), solve)
-    verdicts = Verdicts(trial, [probe.name for probe in lab.probes if probe.command])
+    commands = [probe.name for probe in lab.probes if probe.command]
+    verdicts = measures_of(session, trial, good) or Verdicts(trial, commands)
     return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)
 
 

@@ -81,11 +81,12 @@ def run(
                     child.wait(_POLL_SECONDS)
             elif output.read(pipe, _POLL_SECONDS) == b"":
                 pipe = None
+        seconds = time.monotonic() - started
         _kill(child, mark)
         for _ in range(64):  # bounded, since a writer may be out of our reach
             if pipe is None or not output.read(pipe, 0):
                 break
-    return Ended(child.returncode, output.text(), time.monotonic() - started, timed_out)
+    return Ended(child.returncode, output.text(), seconds, timed_out)
 
 
 @contextlib.contextmanager

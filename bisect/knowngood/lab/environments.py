@@ -131,6 +131,10 @@ class Environments:
         if self._cache.uv == self._cache.private_uv:
             self._uv.evict(names)
 
+    def settle(self) -> None:
+        """Wait until nothing is being deleted in the background."""
+        self._remover.wait()
+
     def close(self) -> None:
         if workspace := self._workspace.peek(None):
             self._trim(0)

@@ -98,6 +98,10 @@ class Lab:
         if not self.settings.dry_run:
             self._ahead.submit(prepare)  # What goes wrong here will do so again, in the trial.
 
+    def show(self, pins: Pins, outcome: Outcome) -> None:
+        """Announce a verdict that a search drew from many measured runs."""
+        self._progress.trial(self._label(pins), outcome, False)
+
     def distrust_ledger(self) -> None:
         """Forget every outcome. From now on each trial is run, and replaces the ledger's."""
         self._trusts_ledger, self._outcomes = False, Memo()
@@ -238,7 +242,7 @@ class Lab:
         """None where it runs code that the key can't see, and that may change between runs."""
         probe, own_code = spec.probe, {**spec.env, **spec.passed}.get("PYTHONPATH")
         reusable = not own_code if probe.script else probe.inputs is not None
-        return key_of(spec, self.runner.host(probe)) if reusable else None
+        return key_of(spec, self.runner.host(probe)) if reusable and not probe.metric else None
 
     def _recall(self, key: str | None, probe: Probe, attempt: int) -> Run | None:
         """An imported run is refused if it names a GPU that its key does not."""
@@ -277,6 +281,8 @@ class Lab:
     def _run(self, pins: Pins, spec: TrialSpec, cancel: threading.Event | None = None) -> Run:
         assert not self.settings.dry_run
         cancel = cancel or self._cancel
+        if spec.probe.metric:  # An install beside it would slow it down.
+            self._ahead.submit(lambda: None).result()
         with self._slots:
             if cancel.is_set():
                 raise process.Cancelled
@@ -317,6 +323,7 @@ class Lab:
             f"verdict: {outcome.verdict}{' (from the ledger)' if cached else ''}",
             *([f"error: {outcome.error}"] if outcome.error else []),
             f"seconds: {outcome.seconds}",
+            *([f"measured: {outcome.measured}"] if outcome.measured is not None else []),
             *([f"node: {outcome.node}"] if outcome.node else []),
             spec.script.partition("\n# ///\n")[0]
             or f"pins: {' '.join(f'{name}=={version}' for name, version in sorted(pins.items()))}",
@@ -325,7 +332,8 @@ class Lab:
         write_whole(
             self.settings.logs / f"{number:03}-{name}.log", "\n".join([*head, "", outcome.output])
         )
-        if not probe.survey:  # Its pass would read as that of every feature.
+        # A survey's pass would read as that of every feature, and one number is no verdict.
+        if not probe.survey and outcome.measured is None:
             self._progress.trial(f"a repro of {label}" if spec.script else label, outcome, cached)
         if any(f.required and f.verdict is Verdict.FAIL for f in outcome.features):
             self.feature_failure = self.feature_failure or (pins, outcome)

@@ -26,7 +26,7 @@ from knowngood.index.threads import Memo
 from knowngood.lab import bytecode, isolation, reads, traces
 from knowngood.lab.environments import Environments, Venv
 from knowngood.lab.leftovers import Leftovers, in_doubt
-from knowngood.lab.runs import Run
+from knowngood.lab.runs import MEASURED, Run
 from knowngood.model.errors import FREE_DISK, ToolError
 from knowngood.model.pins import File
 from knowngood.model.redact import redact, redact_excerpt, redact_output, secrets_of
@@ -130,7 +130,8 @@ class LocalRunner:
             if spec.script:
                 return self._run_script(spec, cancel)
             with self.environments.lease(spec.files, spec.sources) as lease:
-                run = self._run_in(lease.environment, spec, cancel)
+                run_in = self._measure if spec.probe.metric else self._run_in
+                run = run_in(lease.environment, spec, cancel)
         except (Uninstallable, NoSolution) as why:
             return Run(125, void=f"it can't be installed: {why}")
         return replace(run, void=lease.harm or run.void)
@@ -155,6 +156,23 @@ class LocalRunner:
             # For a hang the script has a time limit of its own, which must come first.
             inner = replace(spec, probe=probe, env=env, timeout=spec.timeout + 30)
             return self._run_in(environment, inner, cancel)
+
+    def _measure(self, environment: Venv, spec: TrialSpec, cancel: threading.Event | None) -> Run:
+        """An ordinary, traced run comes first in each environment, and its number isn't used.
+
+        It compiles the bytecode, which is this environment's own: where uv copies files, two
+        environments that take turns would each replace what the other had compiled.
+        """
+        assert environment.bytecode
+        own = environment.bytecode.with_name("own-bytecode")
+        environment = replace(environment, bytecode=own)
+        if not (warm := own.with_name("warm")).exists():
+            plain = replace(spec, probe=replace(spec.probe, metric=None))
+            if (first := self._run_in(environment, plain, cancel)).status or not first.lasting:
+                return first
+            warm.touch()
+        self.environments.settle()
+        return self._run_in(environment, spec, cancel)
 
     def _run_in(self, environment: Venv, spec: TrialSpec, cancel: threading.Event | None) -> Run:
         run = self._run_once(environment, spec, cancel)
@@ -207,6 +225,8 @@ class LocalRunner:
                 _refuse_if_full(run, (scratch, self.cache.root), folder)
             if spec.script:
                 return run
+            if probe.metric:  # The output is read before redaction, which might hide the number.
+                return _with_number(run, probe.metric.read(ended.output, ended.seconds))
             trace = traces.read(scratch, None if spec.existing else environment.bytecode)
             isolation.refuse_escape(probe, environment, trace, scratch)
             if leftover := self._leftovers.read_by(trace, spec.files, folder):
@@ -229,9 +249,11 @@ class LocalRunner:
         if spec.probe.command and not spec.script:
             run_folders = self._run_folders.get(folder, lambda: run_folders_under(folder))
             keep_unset = "PYTHONPATH" not in env and isolation.has_default_python_path(spec.probe)
-            env |= isolation.without_results(run_folders, env) | traces.variables(scratch, env)
-            if keep_unset:
-                del env["PYTHONPATH"]
+            env |= isolation.without_results(run_folders, env)
+            if not spec.probe.metric:  # The tracer slows the code that it watches.
+                env |= traces.variables(scratch, env)
+                if keep_unset:
+                    del env["PYTHONPATH"]
         return env
 
 
@@ -266,6 +288,12 @@ class _Scrub:
             counts[public] += 1
             names[name] = name if public == name else f"{public}{_HIDDEN}{counts[public]}]"
         return self({**report, "cases": {names[name]: error for name, error in cases.items()}})
+
+
+def _with_number(run: Run, number: float | None) -> Run:
+    if number is None and run.status == 0:
+        return replace(run, void="the group of --metric matches no number in its output")
+    return replace(run, report={**run.report, MEASURED: number})
 
 
 def _report(path: Path) -> dict[str, Any]:

@@ -20,6 +20,8 @@ _NO_MEMORY = re.compile(
 )
 _TAKEN = re.compile(r"(?i)address already in use|can't start new thread|database is locked")
 HARMED = "the environment under test was changed while it ran"
+MEASURED = "measured"
+"""The key in a run's report under which the runner leaves the metric's number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,8 @@ def judge(probe: str, run: Run) -> Outcome:
         unused=_texts(run.report.get("unused")),
     )
     if run.status == 0 and run.lasting:
-        return replace(outcome, idle=" ".join(_texts(run.report.get("idle"))))
+        idle, number = " ".join(_texts(run.report.get("idle"))), run.report.get(MEASURED)
+        return replace(outcome, idle=idle, measured=number if isinstance(number, float) else None)
     verdict, error, signature = _failure(run)
     return replace(outcome, verdict=verdict, error=redact_excerpt(error)[:600], signature=signature)
 

@@ -76,6 +76,8 @@ class Outcome:
     """Distributions that the deployment never loads."""
     idle: str = ""
     """Why it had nothing to try, if so. Its pass then stops no search, and shows nothing."""
+    measured: float | None = None
+    """The number that a probe with a metric gave."""
 
     @property
     def passed(self) -> bool:

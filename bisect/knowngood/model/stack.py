@@ -8,6 +8,7 @@ from typing import Literal
 from packaging.requirements import Requirement
 
 from knowngood.model.deployment import Deployment, DeploymentSource
+from knowngood.model.metric import Metric
 from knowngood.model.sources import Sources
 
 
@@ -49,6 +50,8 @@ class Probe:
     """Its own variables, which outrank the run's."""
     survey: bool = False
     """It only reports features: its exit status decides nothing."""
+    metric: Metric | None = None
+    """What is measured in each run. Such a run is never stored, and never traced."""
 
 
 def routine_probes(probes: Sequence[Probe]) -> tuple[Probe, ...]:

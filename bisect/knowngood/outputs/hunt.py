@@ -13,7 +13,8 @@ _LACKS_A_PACKAGE = re.compile(r"No module named|is not (installed )?in the envir
 def what_broke(culprits: Sequence[Culprit]) -> str:
     named = " and ".join(culprit.change for culprit in culprits)
     together = len(culprits) > 1 and all(c.only_with for c in culprits)
-    return f"{named} broke it{' together' if together else ''}"
+    effect = "made it worse" if any(culprit.metric for culprit in culprits) else "broke it"
+    return f"{named} {effect}{' together' if together else ''}"
 
 
 def no_good_day(oldest: datetime | None, failure: Outcome) -> str:

@@ -14,6 +14,8 @@ from enum import Enum, auto
 from itertools import accumulate, groupby, pairwise
 from typing import Generic, TypeVar
 
+from knowngood.model.outcome import Outcome, Verdict
+
 T = TypeVar("T")
 
 
@@ -90,6 +92,11 @@ class Side(Enum):
     """It fails, but not in the way that is being bisected. Never counted as good."""
     SKIP = auto()
     """It can't be installed or judged."""
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Side":
+        """Where any failure counts."""
+        return {Verdict.PASS: cls.GOOD, Verdict.FAIL: cls.BAD}.get(outcome.verdict, cls.SKIP)
 
 
 class Bisection(Generic[T]):
