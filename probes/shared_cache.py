@@ -1,16 +1,12 @@
 """What one engine stores on a cache server, an engine in another process must hit."""
 
 import os
-import re
 from functools import partial
 
 from _rig import engine, given, report, servers, settings, setups
 from _rig.connector import OFFLOADING, Connector
 from _rig.upstream import lmcache_api
 from _rig.verdict import Fail
-
-_SHARED = re.compile(r"remote|p2p|(^|_)pd(_|$)|nixl|controller|storage_plugins|external")
-"""LMCache's settings by which one engine gets another's KV."""
 
 
 def store(seed: str, connector: Connector) -> None:
@@ -33,7 +29,7 @@ def main() -> None:
         report.facts.idle = f"{OFFLOADING} keeps its cache inside one engine"
         return
     if connector.name == lmcache_api.IN_PROCESS:
-        if given.deployment() and not any(map(_SHARED.search, settings.left_out)):
+        if given.deployment() and not settings.shares_store():
             report.facts.idle = "the deployment names no store that engines share"
             return
         address = f"lm://127.0.0.1:{servers.start_remote()}"

@@ -55,6 +55,14 @@ class Connector:
                 ours = {key: sizes[key] for key in sizes if key in connector.extra}
         return replace(connector, extra={**connector.extra, **ours})
 
+    @classmethod
+    def joining(cls, port: int | None) -> Connector:
+        """The deployment's. If it needs `lmcache server`, that already runs on `port`."""
+        connector = _picked()
+        if port is None or connector.name != MULTI_PROCESS:
+            return connector
+        return replace(connector, extra={**connector.extra, **lmcache_api.server_address(port)})
+
     @property
     def owner(self) -> str:
         return "vllm" if self.name == OFFLOADING else "lmcache"

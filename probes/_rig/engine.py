@@ -50,6 +50,14 @@ class WrongKV(Fail):
     """A request found other marks than it should."""
 
 
+class Miss(Fail):
+    """The cache doesn't supply a prompt that was stored."""
+
+
+class Stalled(Unjudged):
+    """The engine waits for something that doesn't come."""
+
+
 @dataclass
 class History:
     """What an engine was asked to do, so that one with no connector can do it again."""
@@ -179,6 +187,10 @@ class Engine:
         layers = self._in_every_rank("layout")[0]
         return {"layout": layers, **vllm_cache.groups(self.config, self._core.scheduler)}
 
+    def samples(self) -> list[object]:
+        """Two engines whose samples are equal expect the same values for the same tokens."""
+        return [str(self.config.model_config.dtype), *self._in_every_rank("samples")]
+
     def prompt_to_hit(self, seed: object) -> tuple[list[int], int]:
         """A prompt, and how many of its tokens a warm cache must supply."""
         stored = self.block
@@ -288,7 +300,7 @@ class Engine:
             if self._computed > computed:
                 deadline = time.monotonic() + _PATIENCE
             elif time.monotonic() > deadline:
-                raise Unjudged(f"{otherwise} for {_PATIENCE} seconds")
+                raise Stalled(f"{otherwise} for {_PATIENCE} seconds")
             else:
                 time.sleep(0.002)
 
@@ -309,8 +321,8 @@ def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int, **inputs
         if (warm.hit or 0) >= expected and warm.blocks != cold.blocks:
             # The first hit must not have freed or spoiled what it read.
             if (engine.ask(prompt, **inputs).hit or 0) < expected:
-                raise Fail("a stored prompt hits only once", owner)
+                raise Miss("a stored prompt hits only once", owner)
             return
     if (warm.hit or 0) >= expected:
         raise Unjudged("the probe couldn't make vLLM load into other blocks")
-    raise Fail("a stored prompt misses the cache", owner)
+    raise Miss("a stored prompt misses the cache", owner)

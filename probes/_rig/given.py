@@ -40,6 +40,14 @@ def cases() -> list[str] | None:
     return found
 
 
+def previous() -> tuple[str, dict[str, str]]:
+    """The Python of the previous lock's environment, and the variables to start it with."""
+    found = _read("KNOWNGOOD_PREVIOUS")
+    if not isinstance(found, dict) or not {"python", "env"} <= set(found):
+        raise Unjudged("it needs the previous lock: run `knowngood check --previous LOCK`")
+    return str(found["python"]), dict(found["env"])
+
+
 def names(variable: str) -> list[str]:
     return os.environ.get(variable, "").replace(",", " ").split()
 

@@ -66,6 +66,10 @@ class _Rows:
         values = stretches.index_select(0, (marks ^ self._seed) % _STRETCHES)
         return tuple(where), values.view(-1, *self._shape)
 
+    def sample(self) -> int:
+        """A checksum of the values that one mark stands for."""
+        return zlib.crc32(str(self._prepare([(0,)])[1].flatten().tolist()).encode())
+
     def write(self, entries: Sequence[tuple[int, ...]]) -> None:
         """Each entry is a row's index, then its mark."""
         if entries:
@@ -97,6 +101,9 @@ class TokenLayer:
         self._parts, self._slots = tensor.shape[0] // blocks, tensor.shape[1]
         self._tokens_per_slot = block // (self._parts * self._slots)
         self.by_block = [self._rows.bits.unflatten(0, (blocks, self._parts))]
+
+    def sample(self) -> object:
+        return self._rows.sample(), self._tokens_per_slot
 
     def write(self, spans: Sequence[Span]) -> None:
         self._rows.write([e for span in spans for e in self._entries(span, span.start, span.marks)])
@@ -134,6 +141,10 @@ class StateLayer:
         self.name, self._group, self._block, self._every = name, group, block, every
         self._rows = [_Rows(tensor, 1, f"{seed} {n}") for n, tensor in enumerate(tensors)]
         self.by_block = [rows.bits for rows in self._rows]
+
+    def sample(self) -> object:
+        """With the shapes, since the meaning of a state's axes is not known here."""
+        return [(rows.sample(), tuple(rows.bits.shape[1:])) for rows in self._rows]
 
     def write(self, spans: Sequence[Span]) -> None:
         entries = []

@@ -54,6 +54,7 @@ class Facts:
     """Why the probe had nothing to try."""
     features: list[dict[str, object]] | None = None
     cases: dict[str, str | None] | None = None
+    mixes: list[dict[str, str | None]] | None = None
     title: str | None = None
     """The connector that a user's deployment turned out to use."""
     unused: list[str] | None = None

@@ -13,6 +13,9 @@ from _rig.verdict import Unjudged
 
 _PATIENCE = 180
 
+by_port: dict[int, Child[None]] = {}
+"""Those that this process has started."""
+
 
 def free_ports(count: int) -> list[int]:
     sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
@@ -41,6 +44,7 @@ def start(serve: Callable[[], None], ports: set[int]) -> None:
     import psutil
 
     server = Child(serve)
+    by_port.update(dict.fromkeys(ports, server))
     deadline = time.monotonic() + _PATIENCE
     while not server.ended():
         try:

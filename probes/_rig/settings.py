@@ -29,6 +29,7 @@ _REASONS = {
     r"blend|blending|hugepages|numa|ids": "needs a real model or a tuned host",
     r"serde|miss|priority": "loses values or hits on purpose",
 }
+_SHARED = re.compile(r"remote|p2p|(^|_)pd(_|$)|nixl|controller|storage_plugins|external")
 _ADDRESS = re.compile(r"[/:]")
 _OFF = ("", "0", "false", "none", "null", "naive")
 
@@ -63,6 +64,11 @@ def apply(needed: Mapping[str, object] = {}, added: Mapping[str, object] = {}) -
 def is_on(name: str) -> bool:
     """Whether the file or a variable switches it on."""
     return _on((_file() or {}).get(name)) or _on(_variables().get(name))
+
+
+def shares_store() -> bool:
+    """Whether a setting that was left out lets one engine get another's KV."""
+    return any(map(_SHARED.search, left_out))
 
 
 def clean(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,13 +42,16 @@ class Setup:
             settings.apply(self.settings)
 
     def start(self, gigabytes: float = MOST_GB, disk: str | None = None) -> Connector:
+        started = Connector.start(self.connector, gigabytes, self.server_chunk(), disk)
+        return replace(started, options={**started.options, **self.transfer})
+
+    def server_chunk(self) -> int:
         """`lmcache server` gets a chunk of whole blocks, as its user would have to give it."""
         chunk = lmcache_api.SERVER_CHUNK
         if self.connector == lmcache_api.MULTI_PROCESS and self._may_have_odd_blocks():
             block = self.measure().block
             chunk = block * math.ceil(chunk / block)
-        started = Connector.start(self.connector, gigabytes, chunk, disk)
-        return replace(started, options={**started.options, **self.transfer})
+        return chunk
 
     def run(self, work: Callable[[engine.Engine], T], connector: Connector | None) -> T:
         """`work` gets a new engine, in a process of its own."""

@@ -17,7 +17,7 @@ from typing import Any
 from _rig.verdict import Fail, Unjudged, judge
 
 
-def _excuses() -> Path:
+def excuses() -> Path:
     """All of the probe's processes have the same temporary folder."""
     path = Path(tempfile.gettempdir(), "excuses")
     path.touch()
@@ -33,7 +33,7 @@ def listen() -> None:
         if error and str(record.name).startswith("lmcache") and record.levelno >= logging.ERROR:
             stop = judge(error, plain=True)
             if isinstance(stop, Unjudged):
-                with _excuses().open("a") as file:
+                with excuses().open("a") as file:
                     print(stop, file=file)
         return record
 
@@ -43,10 +43,10 @@ def listen() -> None:
 @contextlib.contextmanager
 def excusing() -> Iterator[None]:
     """A failure inside is unjudged if such an exception was logged meanwhile."""
-    earlier = len(_excuses().read_text())
+    earlier = len(excuses().read_text())
     try:
         yield
     except Fail:
-        if excuses := _excuses().read_text()[earlier:].splitlines():
-            raise Unjudged(excuses[0]) from None
+        if logged := excuses().read_text()[earlier:].splitlines():
+            raise Unjudged(logged[0]) from None
         raise

@@ -109,7 +109,7 @@ class MarkingWorker:
 
     def shutdown(self) -> None: ...
 
-    # The engine calls these three in every rank.
+    # The engine calls these four in every rank.
 
     def wipe(self) -> None:
         import torch
@@ -121,6 +121,9 @@ class MarkingWorker:
 
     def layout(self) -> dict[str, object]:
         return vllm_cache.layout(self.vllm_config)
+
+    def samples(self) -> dict[str, object]:
+        return {name: layer.sample() for name, layer in self._layers.items()}
 
     @_reported
     def check_connector(self, name: str) -> None:

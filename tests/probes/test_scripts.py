@@ -24,7 +24,7 @@ LRU = """
 
 
 def test_every_file_is_python_39_and_in_some_probes_ledger_key():
-    probes = [built_in(name) for name in built_in_names()]
+    probes = [built_in(name) for name in shipped.probes()]
     files = set(shipped.PROBES.rglob("*.py"))
     assert {file for probe in probes for file in (probe.script, *probe.support)} == files
     for file in files:
@@ -34,6 +34,7 @@ def test_every_file_is_python_39_and_in_some_probes_ledger_key():
 @pytest.mark.parametrize("stack", ["vllm-lmcache", "vllm-lmcache-mp"])
 def test_the_shipped_stacks_run_every_probe(stack):
     assert {probe.name for probe in read_stack(stack).probes} == set(built_in_names())
+    assert [probe.name for probe in read_stack(stack).upgrade_probes] == ["upgrade"]
 
 
 @pytest.mark.parametrize(

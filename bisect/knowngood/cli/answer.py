@@ -9,9 +9,10 @@ from rich.text import Text
 from knowngood.cli.heatmap import heatmap
 from knowngood.cli.progress import MARKS, plain
 from knowngood.model.culprit import Culprit
-from knowngood.model.outcome import Verdict
+from knowngood.model.outcome import Verdict, upgrade_plan
 from knowngood.model.result import Finding, Result, Status
 from knowngood.model.wording import first_few
+from knowngood.outputs import upgrade
 from knowngood.outputs.coverage import coverage_rows, spell_variables
 from knowngood.outputs.result import result_json
 from knowngood.outputs.ways_out import ways_out
@@ -50,6 +51,7 @@ def _blocks(result: Result, console: Console) -> Iterator[Iterator[Text]]:
     if result.matrix:
         yield heatmap(result.matrix, console.width if console.is_terminal else sys.maxsize)
     yield _answer(result)
+    yield _upgrade(result)
     yield _coverage(result)
     yield _why_not(result)
     # A stack's own boundaries are already among the reasons above.
@@ -88,6 +90,18 @@ def _answer(result: Result) -> Iterator[Text]:
         elif outcome.idle:
             said = plain(f" {outcome.probe}: {outcome.idle}")
             yield Text.assemble("  ", MARKS[Verdict.UNTESTED], said)
+
+
+def _upgrade(result: Result) -> Iterator[Text]:
+    if not (plan := upgrade_plan(result.probes)):
+        return
+    yield _text(upgrade.answer(plan), "bold")
+    rows = list(upgrade.rows(plan))
+    width = max(len(what) for what, _ in rows)
+    for what, mix in rows:
+        verdict = upgrade.VERDICTS[mix.verdict], "red" if mix.verdict.harmful else ""
+        detail = f": {mix.detail[:_LONGEST_ERROR]}" if mix.detail else ""
+        yield Text.assemble(plain(f"  {what:<{width}}   "), verdict, plain(detail))
 
 
 def _coverage(result: Result) -> Iterator[Text]:

@@ -17,6 +17,7 @@ EXAMPLES = {
     "check an image before it ships": "check --environment /opt/venv",
     "check your own model and flags": 'check --deployment "vllm serve MODEL --enable-lora"',
     "confirm a lock on a GPU": "check --constraints constraints.txt --require gpu --record",
+    "plan a rolling upgrade": "check --constraints new.txt --previous old.txt",
 }
 
 
@@ -27,6 +28,7 @@ def add_arguments(parser: Parser) -> None:
     flag("--environment", metavar="DIR", type=Path, help="probe it, offline and unchanged")
     flag("--constraints", metavar="FILE", type=Path, help="build from it, or compare with it")
     flag("--record", action="store_true", help="write the evidence into the --constraints lock")
+    flag("--previous", metavar="LOCK", help="also try a rolling upgrade from this lock")
     flags.add_shared(parser)
 
 
@@ -36,6 +38,6 @@ def run(args: argparse.Namespace, progress: "Progress") -> "Result":
 
     if args.record and not args.constraints:
         raise BadInput("--record has no lock to write to.", "Add --constraints LOCK.")
-    request = CheckOptions(args.environment, args.constraints)
+    request = CheckOptions(args.environment, args.constraints, args.previous)
     options = replace(flags.options(args), record=args.record)
     return check(read_stack(args.stack), request, options, progress)

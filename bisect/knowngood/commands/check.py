@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from knowngood.commands import dry_run
 from knowngood.commands.check_probes import Audits, failure, run_probes
+from knowngood.commands.check_upgrade import beside_previous, with_upgrade_probes
 from knowngood.commands.check_variables import CheckVariables
 from knowngood.commands.deployments import only_probes, with_features
 from knowngood.commands.finish import finish
@@ -41,16 +42,25 @@ class CheckOptions:
 
     environment: Path | None = None
     constraints: Path | None = None
+    previous: str | None = None
 
 
 def check(stack: Stack, request: CheckOptions, options: Options, progress: Progress) -> Result:
     limits = read_limits(request.constraints, options.python) if request.constraints else None
     folder = request.environment or (None if limits else active_environment())
     variables = CheckVariables.of(stack, options, existing=folder is not None)
+    if request.previous is not None:
+        stack, options = with_upgrade_probes(stack, options)
     stack = _for_check(_only(replace(stack, env=variables.env), options), folder, limits, options)
     direct = limits.requirements if limits and not folder else ()
     listed = limits.listed if limits and not folder else ()
-    with open_session("check", stack, options, progress, direct=direct, listed=listed) as session:
+    built = None if folder else limits
+    with (
+        beside_previous(
+            stack, request.previous, built, variables, options, progress, _pins_under
+        ) as stack,
+        open_session("check", stack, options, progress, direct=direct, listed=listed) as session,
+    ):
         if options.dry_run:
             return finish(session, _dry_run(session, folder, limits))
         lock = request.constraints if options.record else None

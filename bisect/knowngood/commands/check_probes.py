@@ -12,7 +12,7 @@ from knowngood.lab.environments import Venv
 from knowngood.lab.evidence import overall_evidence, with_skipped
 from knowngood.model.cases import failing_note
 from knowngood.model.coverage import Coverage
-from knowngood.model.outcome import Evidence, Outcome, Verdict
+from knowngood.model.outcome import Evidence, Outcome, Verdict, upgrade_plan
 from knowngood.model.pins import Pins
 from knowngood.model.result import Finding, Result, Status
 from knowngood.model.stack import Probe
@@ -58,7 +58,7 @@ def run_probes(
     why = f"the deployment doesn't use {' or '.join(sorted(idle))}"
     excused = [Outcome(probe, Verdict.UNTESTED, error=why) for probe in beside]
 
-    failed = [outcome for outcome in ran if outcome.verdict is Verdict.FAIL]
+    failed = [outcome for outcome in ran if outcome.verdict is Verdict.FAIL and not outcome.mixes]
     retries = variables.retries(session, [outcome for outcome in failed if not outcome.lost])
     steps = list(ways_out(retries, run(list(retries))))
     coverage = coverage_of(session, ran, lambda probe: run([probe])[0], _whole_table(session))
@@ -112,8 +112,13 @@ def _verdict(
 ) -> tuple[Status, str, str]:
     """The status, and the headline's verb and proviso."""
     confirmed = any(finding.confidence == "confirmed" for finding in findings)
-    if confirmed or any(outcome.verdict is Verdict.FAIL for outcome in outcomes):
+    if confirmed or any(o.verdict is Verdict.FAIL and not o.mixes for o in outcomes):
         return Status.FAIL, "fails", ""
+    upgrade = upgrade_plan(outcomes)
+    if upgrade and upgrade.harmful:
+        return Status.FAIL, "can't simply be rolled out over the previous lock", ""
+    if upgrade and not upgrade.known:
+        return Status.INCONCLUSIVE, "could not be judged as an upgrade", ""
     if not (outcomes and all(outcome.passed for outcome in outcomes)):
         return Status.INCONCLUSIVE, "could not be judged", ""
     surveyed = any(feature.evidence for feature in coverage.features)

@@ -17,6 +17,8 @@ from knowngood.model.stack import Probe, Stack
 
 def only_probes(stack: Stack, names: Sequence[str]) -> Stack:
     own = {probe.name: probe for probe in stack.probes}
+    for name in {probe.name for probe in stack.upgrade_probes} & set(names) - set(own):
+        raise BadInput(f"The probe {name} needs two locks.", "Run `check --previous LOCK`.")
     probes = tuple(own.get(name) or built_in(name) for name in dict.fromkeys(names))
     return replace(stack, probes=probes or stack.probes)
 

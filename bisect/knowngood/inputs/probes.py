@@ -12,7 +12,8 @@ from knowngood.wheels.outline import imported
 
 
 def built_in_names() -> tuple[str, ...]:
-    return tuple(shipped.probes())
+    """Of those that need only one environment."""
+    return tuple(name for name, facts in shipped.probes().items() if not facts.get("upgrade"))
 
 
 def built_in(name: str) -> Probe:
@@ -32,6 +33,7 @@ def built_in(name: str) -> Probe:
         label=facts.get("label", ""),
         reads_deployment=facts.get("deployment", False),
         features=tuple(facts.get("features", ())),
+        upgrade=facts.get("upgrade", False),
     )
 
 

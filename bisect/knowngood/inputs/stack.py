@@ -61,10 +61,12 @@ def parse_stack(text: str, name: str, folder: Path) -> Stack:
             raise target.error(
                 "gpu", f"{quote(gpu)} is not a compute capability.", 'Write it as "8.9".'
             )
+    probes = parse_probes(top, folder)
     return Stack(
         name=name,
         packages=packages,
-        probes=parse_probes(top, folder),
+        probes=tuple(probe for probe in probes if not probe.upgrade),
+        upgrade_probes=tuple(probe for probe in probes if probe.upgrade),
         python=_number(top, "python", r"3\.\d+(\.\d+)?", "3.12"),
         env=_variables(top.table("env")),
         folder=folder,

@@ -22,7 +22,7 @@ def parse_probes(top: Table, folder: Path) -> tuple[Probe, ...]:
 
 
 def _probe(table: Table, folder: Path) -> Probe:
-    table.only("name", "command", "inputs", "loads", "imports")
+    table.only("name", "command", "inputs", "loads", "imports", "upgrade")
     name = unicodedata.normalize("NFC", table.text("name") or "")
     if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
         raise table.error(
@@ -30,9 +30,14 @@ def _probe(table: Table, folder: Path) -> Probe:
             "a probe needs a name of letters, digits, `_` and `-`.",
             'Give it one, as in name = "smoke".',
         )
+    upgrade = table.values.get("upgrade", False)
+    if not isinstance(upgrade, bool) or (upgrade and "command" not in table.values):
+        raise table.error(
+            "upgrade", "this is a switch for a probe with a command.", "Write upgrade = true there."
+        )
     if "command" in table.values:
         inputs = table.texts("inputs") if "inputs" in table.values else None
-        probe = Probe(name, _command(table), folder, inputs)
+        probe = Probe(name, _command(table), folder, inputs, upgrade=upgrade)
     elif "inputs" in table.values:
         raise table.error("inputs", f"{name} has inputs but no command.", "Add its command.")
     else:

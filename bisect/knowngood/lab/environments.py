@@ -119,7 +119,7 @@ class Environments:
             if self._verify(place, like):
                 self._uv.install_script(place / "env", place / "empty/repro.py", sources)
                 self._verify(place, like)
-            yield _venv_in(place), place / "empty"
+            yield venv_in(place), place / "empty"
         finally:
             inspect(place, self._uv)
             self._remove(place)
@@ -130,6 +130,11 @@ class Environments:
         self._remover.wait()
         if self._cache.uv == self._cache.private_uv:
             self._uv.evict(names)
+
+    def harm_to(self, place: Path) -> str:
+        """What has been done to an environment that is still leased, if anything."""
+        harmed, _ = inspect(place, self._uv)
+        return f"{HARMED} ({harmed[0]})" if harmed else ""
 
     def settle(self) -> None:
         """Wait until nothing is being deleted in the background."""
@@ -187,7 +192,7 @@ class Environments:
         if self._verify(place, files):
             self._uv.install(place / "env", files, sources)
             self._verify(place, files)
-        return _venv_in(place)
+        return venv_in(place)
 
     def _new_folder(self) -> Path:
         place = self._workspace.get(None, self._claim_workspace).folder / secrets.token_hex(4)
@@ -252,7 +257,7 @@ def on_disk(download: int) -> int:
     return int(download * _UNPACKED)
 
 
-def _venv_in(place: Path) -> Venv:
+def venv_in(place: Path) -> Venv:
     return Venv(place / "env", place / "env/bin/python", place / "bytecode")
 
 

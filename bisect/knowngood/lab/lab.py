@@ -18,6 +18,7 @@ from knowngood.lab.keys import key_of
 from knowngood.lab.ledger import Ledger
 from knowngood.lab.runner import Runner, TrialSpec
 from knowngood.lab.runs import Run, judge
+from knowngood.lab.upgrades import with_mixes
 from knowngood.model.cases import requiring
 from knowngood.model.environment import Environment
 from knowngood.model.outcome import AFRESH, Outcome, Verdict
@@ -309,6 +310,8 @@ class Lab:
         if probe.features and outcome.passed and not outcome.features:
             outcome = replace(outcome, idle="no feature is required")
         outcome = requiring(outcome, probe.only_cases)
+        if probe.upgrade:
+            outcome = with_mixes(outcome, run)
         if again:
             outcome = replace(
                 outcome, error=f"{run.void or 'it was cut short'}; it runs again alone"

@@ -24,7 +24,7 @@ from knowngood.host.run_folders import run_folders_under
 from knowngood.host.uv import NO_ROOM, NoSolution, Uninstallable
 from knowngood.index.threads import Memo
 from knowngood.lab import bytecode, isolation, reads, traces
-from knowngood.lab.environments import Environments, Venv
+from knowngood.lab.environments import Environments, Venv, venv_in
 from knowngood.lab.leftovers import Leftovers, in_doubt
 from knowngood.lab.runs import MEASURED, Run
 from knowngood.model.errors import FREE_DISK, ToolError
@@ -33,6 +33,7 @@ from knowngood.model.redact import redact, redact_excerpt, redact_output, secret
 from knowngood.model.sources import Sources
 from knowngood.model.stack import Probe
 from knowngood.model.target import Device
+from knowngood.model.upgrade import LockVariables
 
 _LARGEST_REPORT = 1 << 20
 _NEARLY_FULL, _LOW = 1 << 20, 256 << 20
@@ -179,19 +180,28 @@ class LocalRunner:
         if run.status and environment.bytecode and bytecode.DAMAGED.search(run.output + run.error):
             bytecode.forget(environment.bytecode)
             run = self._run_once(environment, spec, cancel)
+        if sides := spec.probe.sides:
+            run = replace(run, void=self.environments.harm_to(sides.old_place) or run.void)
         return run
 
     def _run_once(self, environment: Venv, spec: TrialSpec, cancel: threading.Event | None) -> Run:
         probe, shared = spec.probe, self.environments.scratch
         with contextlib.ExitStack() as stack:
-            made = tempfile.TemporaryDirectory(prefix="", dir=shared, ignore_cleanup_errors=True)
-            scratch, device = Path(stack.enter_context(made)), None
+            scratch, device = self._scratch(stack), None
             if devices := devices_for(probe, self.devices):
                 device = stack.enter_context(gpus.lease(devices, self.cache.root, cancel))
+            places = {"<tmp>": scratch, "<env>": environment.folder}
+            if sides := probe.sides:
+                old, its_scratch = venv_in(sides.old_place), self._scratch(stack)
+                places |= {"<old tmp>": its_scratch, "<old env>": old.folder}
+                its_spec = replace(_under(sides.old_variables, spec), existing=None)
+                its_env = self._variables(old, its_spec, its_scratch, device)
+                previous = {"python": str(old.python), "env": its_env}
+                (scratch / "previous.json").write_text(json.dumps(previous))
+                spec = _under(sides.new_variables, spec)
             env = self._variables(environment, spec, scratch, device)
-            if probe.deployment:
-                env["KNOWNGOOD_DEPLOYMENT"] = str(scratch / "deployment.json")
-                (scratch / "deployment.json").write_text(probe.deployment.as_json())
+            if sides:
+                env["KNOWNGOOD_PREVIOUS"] = str(scratch / "previous.json")
             if spec.existing:
                 env["KNOWNGOOD_EXISTING"] = "1"
             if probe.only_cases and not any(_HIDDEN in name for name in probe.only_cases):
@@ -210,7 +220,6 @@ class LocalRunner:
                 if error.errno in _HOST_IS_SHORT:
                     raise
                 return Run(125, void=f"it can't be started: {error.strerror}")
-            places = {"<tmp>": scratch, "<env>": environment.folder}
             places |= {"<probes>": probe.script.parent} if probe.script else {}
             scrub = _Scrub(places, secrets_of(spec.env, spec.passed))
             run = Run(
@@ -236,12 +245,20 @@ class LocalRunner:
             ours = (shared, shared.resolve(), self.cache.root, environment.folder)
             return replace(run, read=reads.stamps(trace.read, folder, ours, started, scrub.passed))
 
+    def _scratch(self, stack: contextlib.ExitStack) -> Path:
+        shared = self.environments.scratch
+        made = tempfile.TemporaryDirectory(prefix="", dir=shared, ignore_cleanup_errors=True)
+        return Path(stack.enter_context(made))
+
     def _variables(
         self, environment: Venv, spec: TrialSpec, scratch: Path, device: Device | None
     ) -> dict[str, str]:
         env = isolation.variables(environment, scratch, own=spec.existing is not None)
         env["CUDA_VISIBLE_DEVICES"] = device.uuid if device else ""
         env |= {**spec.env, **spec.passed, "KNOWNGOOD_REPORT": str(scratch / "report.json")}
+        if spec.probe.deployment:
+            env["KNOWNGOOD_DEPLOYMENT"] = str(scratch / "deployment.json")
+            (scratch / "deployment.json").write_text(spec.probe.deployment.as_json())
         folder = spec.probe.folder.absolute()
         outer = isolation.outer_path(env.get("PATH"), folder)
         guard = self._guards.get(outer, lambda: isolation.make_guard(scratch.parent, outer))
@@ -288,6 +305,11 @@ class _Scrub:
             counts[public] += 1
             names[name] = name if public == name else f"{public}{_HIDDEN}{counts[public]}]"
         return self({**report, "cases": {names[name]: error for name, error in cases.items()}})
+
+
+def _under(lock: LockVariables, spec: TrialSpec) -> TrialSpec:
+    """A deployment's variables outrank a lock's."""
+    return replace(spec, env={**lock.over(spec.env), **spec.probe.env})
 
 
 def _with_number(run: Run, number: float | None) -> Run:

@@ -87,7 +87,7 @@ class Run:
 
 def judge(probe: str, run: Run) -> Outcome:
     """Its text is safe to show. The signature is taken first, so that redaction can't blur it."""
-    stand_ins, owner = _texts(run.report.get("stand_ins")), run.report.get("owner")
+    stand_ins, owner = texts(run.report.get("stand_ins")), run.report.get("owner")
     device = _device(run)
     outcome = Outcome(
         probe,
@@ -95,7 +95,7 @@ def judge(probe: str, run: Run) -> Outcome:
         Evidence.GPU if device and not stand_ins else Evidence.CPU,
         output=redact_excerpt(run.output),
         stand_ins=stand_ins,
-        notes=_texts(run.report.get("notes")),
+        notes=texts(run.report.get("notes")),
         device=device,
         owner=owner if isinstance(owner, str) else None,
         seconds=run.seconds,
@@ -103,12 +103,12 @@ def judge(probe: str, run: Run) -> Outcome:
         node=run.node,
         cases=_cases(run.report.get("cases")),
         features=_features(run.report.get("features")),
-        untested=_texts(run.report.get("untested")),
-        title=" ".join(_texts(run.report.get("title"))),
-        unused=_texts(run.report.get("unused")),
+        untested=texts(run.report.get("untested")),
+        title=" ".join(texts(run.report.get("title"))),
+        unused=texts(run.report.get("unused")),
     )
     if run.status == 0 and run.lasting:
-        idle, number = " ".join(_texts(run.report.get("idle"))), run.report.get(MEASURED)
+        idle, number = " ".join(texts(run.report.get("idle"))), run.report.get(MEASURED)
         return replace(outcome, idle=idle, measured=number if isinstance(number, float) else None)
     verdict, error, signature = _failure(run)
     return replace(outcome, verdict=verdict, error=redact_excerpt(error)[:600], signature=signature)
@@ -133,7 +133,7 @@ def _failure(run: Run) -> tuple[Verdict, str, str]:
     return Verdict.FAIL, f"{status}: {last}" if last else status, status
 
 
-def _texts(value: object) -> tuple[str, ...]:
+def texts(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value] if value else []
     return tuple(redact_excerpt(" ".join(str(item).split())) for item in items)
 
@@ -142,11 +142,11 @@ def _features(value: object) -> tuple[Feature, ...]:
     rows = [row for row in value if isinstance(row, dict)] if isinstance(value, list) else []
     return tuple(
         Feature(
-            " ".join(_texts(row["name"])),
+            " ".join(texts(row["name"])),
             Verdict(row["verdict"]),
             row.get("required") is True,
-            error=" ".join(_texts(row.get("error")))[:600],
-            way_out=" ".join(_texts(row.get("way_out"))),
+            error=" ".join(texts(row.get("error")))[:600],
+            way_out=" ".join(texts(row.get("way_out"))),
         )
         for row in rows
         if row.get("name") and row.get("verdict") in list(Verdict)
@@ -156,7 +156,7 @@ def _features(value: object) -> tuple[Feature, ...]:
 def _cases(reported: object) -> dict[str, str | None]:
     """Only null is a pass."""
     return {
-        name: None if error is None else _texts([error])[0][:300] or "it failed"
+        name: None if error is None else texts([error])[0][:300] or "it failed"
         for name, error in (reported.items() if isinstance(reported, dict) else ())
     }
 

@@ -1,11 +1,12 @@
 """What a trial or a static check found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from knowngood.model.pins import Pins
 from knowngood.model.target import Device
+from knowngood.model.upgrade import Mix, Plan, plan
 
 AFRESH = -1
 """The attempt of a trial that the ledger never answers."""
@@ -76,6 +77,8 @@ class Outcome:
     """Distributions that the deployment never loads."""
     idle: str = ""
     """Why it had nothing to try, if so. Its pass then stops no search, and shows nothing."""
+    mixes: tuple[Mix, ...] = ()
+    """An upgrade probe's, from which its verdict follows."""
     measured: float | None = None
     """The number that a probe with a metric gave."""
 
@@ -89,6 +92,12 @@ class Outcome:
         if self.idle:
             return f"{self.probe} (nothing to try)"
         return self.label if self.label and self.passed else self.probe
+
+
+def upgrade_plan(outcomes: Iterable[Outcome]) -> Plan | None:
+    """None if no upgrade probe ran."""
+    mixes = [mix for outcome in outcomes for mix in outcome.mixes]
+    return plan(mixes) if mixes else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from knowngood.model.deployment import Deployment, DeploymentSource
 from knowngood.model.metric import Metric
 from knowngood.model.sources import Sources
+from knowngood.model.upgrade import Sides
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +44,15 @@ class Probe:
     reads_deployment: bool = False
     features: tuple[str, ...] = ()
     """Those that it can judge."""
+    upgrade: bool = False
+    """It tries the previous lock beside the new one, so only `check --previous` runs it."""
 
     deployment: Deployment | None = field(default=None, hash=False)
     """The one that it runs on. With several, each has its own copy of the probe."""
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Its own variables, which outrank the run's."""
+    sides: Sides | None = field(default=None, hash=False)
+    """For an upgrade probe, the old environment and each lock's variables."""
     survey: bool = False
     """It only reports features: its exit status decides nothing."""
     metric: Metric | None = None
@@ -66,6 +71,7 @@ class Stack:
     packages: Mapping[str, Requirement]
     """By normalised name, most important first. Each may have extras, and a range or an address."""
     probes: tuple[Probe, ...]
+    upgrade_probes: tuple[Probe, ...] = ()
     python: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     folder: Path = Path()

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from knowngood.model.coverage import Coverage
-from knowngood.model.outcome import Outcome, Verdict
+from knowngood.model.outcome import Outcome, Verdict, upgrade_plan
 from knowngood.model.result import Finding
+from knowngood.outputs import upgrade
 from knowngood.outputs.coverage import reason
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -40,6 +41,11 @@ def junit(
             stand_ins = (f"stand-in: {name}" for name in outcome.stand_ins)
             lines = [f"evidence: {outcome.evidence}", *stand_ins, *outcome.notes]
             lines += [f"covers: {outcome.label}"] * bool(outcome.label)
+            if plan := upgrade_plan([outcome]):
+                lines += [upgrade.answer(plan)]
+                lines += [
+                    f"{what}: {upgrade.VERDICTS[m.verdict]}" for what, m in upgrade.rows(plan)
+                ]
             _child(case, "system-out", "\n".join(lines))
     _add_coverage(suite, coverage or Coverage(), require_complete)
     for count, tag in ("failures", "failure"), ("errors", "error"), ("skipped", "skipped"):

@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from knowngood.model.culprit import Culprit
-from knowngood.model.outcome import Feature, Outcome
+from knowngood.model.outcome import Feature, Outcome, upgrade_plan
 from knowngood.model.pins import as_text
 from knowngood.model.redact import redact
 from knowngood.model.result import Draft, Finding, Result
+from knowngood.outputs import upgrade
 
 SCHEMA = 1
 
@@ -33,6 +34,7 @@ def redacted_finding(finding: Finding, passed: Mapping[str, str]) -> Finding:
 
 
 def result_json(result: Result) -> str:
+    plan = upgrade_plan(result.probes)
     document = {
         "schema": SCHEMA,
         "status": result.status,
@@ -49,6 +51,7 @@ def result_json(result: Result) -> str:
         "probes": [_probe(outcome) for outcome in result.probes],
         "features": [_feature(feature) for feature in result.coverage.features],
         "not_tried": list(result.coverage.untested),
+        "upgrade": plan and upgrade.as_json(plan),
         "cells": [
             {
                 "pins": as_text(c.pins),

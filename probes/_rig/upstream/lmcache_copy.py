@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import math
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from _rig import report
@@ -16,6 +18,11 @@ _HEADS_FIRST = "NL_X_TWO_NB_NH_BS_HS", "NL_X_NB_TWO_NH_BS_HS"
 _KNOWN = "NL_X_TWO_NB_BS_NH_HS", "NL_X_NB_TWO_BS_NH_HS", "NL_X_NB_BS_HS", *_HEADS_FIRST
 _INDEXER = "NL_X_NB_BSV_BSS"
 IMITATION = "the probe's imitation of LMCache's copy kernel"
+
+
+def sign_of_use() -> Path:
+    """A file that exists once an imitation has run, in an engine or in a server."""
+    return Path(tempfile.gettempdir(), "imitated")
 
 
 def all_layers(
@@ -33,6 +40,7 @@ def all_layers(
     """`multi_layer_kv_transfer`. Its first releases take only whether the model uses MLA."""
     import torch
 
+    sign_of_use().touch()
     store = direction if isinstance(direction, bool) else direction.name == "D2H"
     name = getattr(layout, "name", "NL_X_NB_BS_HS" if layout else "NL_X_TWO_NB_BS_NH_HS")
     if name not in _KNOWN:
@@ -113,6 +121,7 @@ def _blocks(
     """Each block's bytes go as they are, in whatever order they have within the block."""
     if not layout.name.startswith(("NL_X_NB_", "NL_X_TWO_NB_")):
         raise Unjudged(f"the probe can't imitate LMCache's kernel for the layout {layout.name}")
+    sign_of_use().touch()
     size = shape.bs * shape.nh * shape.hs * shape.element_size
     if layout.name.startswith("NL_X_TWO_"):
         stride, apart = size, shape.nb * size

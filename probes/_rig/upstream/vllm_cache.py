@@ -118,7 +118,7 @@ def layers(config: Any, cache: Any, owners: set[str], tensor_rank: int) -> list[
             continue
         if "AttentionSpec" not in kind or kind & _NOT_PER_TOKEN or len(held) != 1:
             raise Unjudged(f"the probe can't mark a cache of the kind {type(spec).__name__}")
-        by_token = held[0].movedim(_axes(config, module, spec, held[0]), (0, 1))
+        by_token = _by_head(config, held[0].movedim(_axes(config, module, spec, held[0]), (0, 1)))
         slots = by_token.shape[0] // cache.num_blocks * by_token.shape[1]
         if by_token.shape[0] % cache.num_blocks or spec.block_size % slots:
             raise Unjudged(f"the probe doesn't understand a KV cache of shape {[*held[0].shape]}")
@@ -128,6 +128,16 @@ def layers(config: Any, cache: Any, owners: set[str], tensor_rank: int) -> list[
         layer.zeroed = bool(kind & {"FullAttentionSpec", "FullAttentionManager"})
         found.append(layer)
     return found
+
+
+def _by_head(config: Any, by_token: Any) -> Any:
+    """A view in which a token's values mean the same in every release: each head's K, then its V.
+
+    Releases that pack K and V into one axis have that order, except in NVFP4, where all K is first.
+    """
+    apart = by_token.ndim == 5 and by_token.shape[2] == 2
+    packs_by_head = "nvfp4" not in config.cache_config.cache_dtype
+    return by_token.transpose(2, 3) if apart and packs_by_head else by_token
 
 
 def _kind(group: Any) -> str:
