@@ -10,13 +10,15 @@ from packaging.utils import canonicalize_name
 
 from knowngood.model.toml import load_toml
 
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+
 
 def local_project(location: str, base: Path = Path()) -> Path | None:
     """The folder that `location` names, if it holds a project."""
     text = re.sub(r"\[[^/]*\]$", "", location.partition("#")[0])
     if text.startswith("file:"):
         text = unquote(re.sub(r"^file:(?://)?", "", text))
-    holds = (os.path.isfile(base / text / name) for name in ("pyproject.toml", "setup.py"))
+    holds = (os.path.isfile(base / text / name) for name in PROJECT_FILES[:2])
     return Path(os.path.abspath(base / text)) if text and any(holds) else None
 
 

@@ -153,6 +153,23 @@ class Uv:
         if ended.status:
             raise _tool_error("install a repro's packages", ended)
 
+    def install_editable(
+        self, folder: Path, project: Path, sources: Sources, tools: Iterable[str] = ()
+    ) -> None:
+        """A new environment that holds only `project`. `tools` limits what its build may use."""
+        ended = self._run(["venv", "--clear", *self._python, str(folder)], sources)
+        if ended.status:
+            raise _tool_error("make an environment", ended)
+        install = ["pip", "install", "--python", str(folder), "--no-deps", "--no-sources"]
+        install += ["--only-binary", ":all:", "--editable", str(project), "--build-constraints"]
+        ended = self._run([*install, _list_file(str(folder.parent), "tools", tools)], sources)
+        if ended.status and (NO_ROOM.search(ended.output) or "Failed to fetch" in ended.output):
+            raise _tool_error(f"build {project.name}", ended)
+        if ended.status:
+            raised = re.findall(r"(?m)^\s*((?:[\w.]*(?:Error|Exception)|error): .*)", ended.output)
+            from_backend = raised and "[stderr]" in ended.output
+            raise Uninstallable(_message(raised[-1] if from_backend else ended.output))
+
     def build(
         self, source: Path, python: Path, into: Path, env: Mapping[str, str]
     ) -> process.Ended:

@@ -52,6 +52,8 @@ class Index:
         self.sources, self.target = sources, target
         self.undated: set[str] = set()
         """The packages seen so far with files that have no upload time, which `as_of` keeps."""
+        self.built: dict[str, File] = {}
+        """Wheels built from a commit, a folder or an archive: by its address, and by their own."""
         self.store = Store(cache / "facts-1")
         self._usable = sources.under({})
         self._web = Web(sources.rules.insecure_hosts)
@@ -127,7 +129,10 @@ class Index:
 
     def file_at(self, address: str) -> File:
         """The wheel at a URL or path. It is read whole, unless the URL ends in `#sha256=`."""
-        return self._direct.get(address, lambda: self._file_at(address))
+        if address in self.built:
+            return self.built[address]
+        file = self._direct.get(address, lambda: self._file_at(address))
+        return self.built.get(file.url, file)
 
     def size(self, file: File) -> int:
         return self._archives.size(file)

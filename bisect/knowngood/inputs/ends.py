@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from knowngood.inputs.project_files import ProjectFiles, markers_of, python_for
+from knowngood.inputs.projects import project_of
 from knowngood.inputs.states import read_state
 from knowngood.model.errors import BadInput
-from knowngood.model.pins import PackageList
+from knowngood.model.pins import PackageList, ProjectPythons
 from knowngood.resolve.states import State
 
 
@@ -27,8 +28,10 @@ def read_ends(
             "Choose one with --python: a hunt moves packages, and not the interpreter.",
         )
     projects = [s.pythons for s in states.values() if isinstance(s, PackageList)]
-    if requirements and requirements.name == "pyproject.toml":
-        projects.append(ProjectFiles.on_disk(requirements.parent).pythons())
+    if project := project_of(requirements):
+        projects.append(ProjectFiles.on_disk(project.folder).pythons())
+    elif requirements or (projects and set(projects) == {ProjectPythons()}):
+        projects.append(ProjectFiles.on_disk(Path()).pythons())
     if python is None and not stated and (fitting := python_for(projects)):
         stated = [fitting]
     if python is None and stated:

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from knowngood.host.projects import local_project
 from knowngood.inputs.lists import parse_list
 from knowngood.inputs.project_files import ProjectFiles, markers_of, python_for
 from knowngood.inputs.requirements import read_requirements
@@ -16,6 +17,7 @@ from knowngood.inputs.text import read_text
 from knowngood.model.cases import requiring, written
 from knowngood.model.errors import BadInput
 from knowngood.model.lock_header import LockHeader
+from knowngood.model.origins import GitSource
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import ListedPin, Pins, exact_versions
 from knowngood.model.result import Change, Finding
@@ -73,6 +75,14 @@ class Limits:
         return Finding(tuple(c.name for c in changes), None, "likely", cause, fix)
 
 
+def _source_of(pin: ListedPin, folder: Path) -> str:
+    """The address of its commit, or of its folder where that is here."""
+    if source := GitSource.parse(pin.location or ""):
+        return source.requirement
+    project = local_project(pin.location or "", folder)
+    return project.as_uri() if project else ""
+
+
 def read_limits(path: Path, chosen_python: str | None = None) -> Limits:
     text = read_text(path)
     header = LockHeader.parse(text)
@@ -91,7 +101,11 @@ def read_limits(path: Path, chosen_python: str | None = None) -> Limits:
             raise refusal from None
         python = chosen_python or python or listed.python or python_for([listed.pythons])
         pins = read(markers_of(python)).pins
-        indexed = [p for p in pins if p.version and not wheel_address(p)]
-        exact = (Requirement(f"{p.name}=={p.version}") for p in indexed)
-        requirements = (*exact, *direct_requirements(pins))
+        built = {p.name: address for p in pins if (address := _source_of(p, path.parent))}
+        indexed = [p for p in pins if p.version and not wheel_address(p) and p.name not in built]
+        requirements = (
+            *(Requirement(f"{p.name}=={p.version}") for p in indexed),
+            *(Requirement(f"{name} @ {address}") for name, address in built.items()),
+            *direct_requirements(pins),
+        )
     return Limits(str(path), requirements, python, header.is_full_lock, header.cases, pins)

@@ -1,5 +1,6 @@
 """What the files beside a lock say: its project's settings, and the Python that it runs on."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,12 +12,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from knowngood.host.platforms import bare_target
+from knowngood.inputs.poetry import specifier
 from knowngood.inputs.text import read_text
 from knowngood.model.errors import BadInput
 from knowngood.model.pins import ProjectPythons
 from knowngood.model.toml import load_toml
 
 _VERSION = re.compile(r"^\s*(?:c?python[-@]?)?(3\.\d+)", re.MULTILINE)
+_PYTHON_REQUIRES = re.compile(r"""python_requires *= *(?:["']([^"'\n]*)|([<>=~!].*))""")
 _MINORS = range(6, 30)
 
 
@@ -47,7 +50,13 @@ class ProjectFiles:
         return found[1] if found else None
 
     def pythons(self) -> ProjectPythons:
-        required = self.pyproject().get("project", {}).get("requires-python", "")
+        settings = self.pyproject()
+        stated = _PYTHON_REQUIRES.search(self.read("setup.cfg") + self.read("setup.py"))
+        required = stated[1] or stated[2] if stated else ""
+        with contextlib.suppress(LookupError, TypeError):
+            required = specifier(settings["tool"]["poetry"]["dependencies"]["python"])
+        with contextlib.suppress(LookupError, TypeError):
+            required = settings["project"]["requires-python"]
         return ProjectPythons(str(required), self.preferred_python())
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from knowngood.host.projects import local_project, project_name
 from knowngood.inputs.tables import Table, bad_line, quote
 from knowngood.inputs.text import read_text
 from knowngood.model.errors import BadInput
@@ -18,6 +19,8 @@ from knowngood.model.errors import BadInput
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _LINE_OPTION = re.compile(r"\s--(?:hash|config-settings|global-option)[=\s]\s*\S+")
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[=\s]*(\S.*)")
+_EDITABLE = re.compile(r"(?:-e|--editable)[=\s]*(\S.*)")
+_PLACE = re.compile(r"(\S+?)(\[[\w\s,.-]*\])?(\s*;.*)?")
 _DEEPEST = 50
 _Lines = tuple[list[Requirement], list[Requirement]]
 """A file's requirements, and its constraints."""
@@ -66,8 +69,8 @@ def absolute(address: str, folder: Path) -> str:
 
 
 def parse_requirement(text: str, folder: Path) -> Requirement:
-    """PEP 508, or a wheel's address or path. Raises ValueError with the reason."""
-    text = text.strip()
+    """PEP 508, or the address or path of a wheel or project. Raises ValueError with the reason."""
+    text = _with_name(text.strip(), folder)
     wheel = re.fullmatch(r"(.+\.whl(?:[?#][^\s\[]*)?)(\[[^\]]*\])?(\s*;.*)?", text)
     if wheel and not re.match(r"[\w.-]+\s*(\[[^\]]*\])?\s*@", text):
         named = named_file(wheel[1])
@@ -83,6 +86,25 @@ def parse_requirement(text: str, folder: Path) -> Requirement:
         why = str(error).split("\n")[0]
         raise ValueError(why[:1].lower() + why[1:]) from None
     return requirement
+
+
+def _with_name(text: str, folder: Path) -> str:
+    """A project's folder or git address as `name @ address`. Anything else stays as it is."""
+    if not (place := _PLACE.fullmatch(text)) or re.match(r"[\w.-]+@", text):
+        return text
+    address, extras, marker = place[1], place[2] or "", place[3] or ""
+    if address.startswith("git+"):
+        egg = re.search(r"[#&]egg=([\w.-]+)(\[[^\]]*\])?", address)
+        repository = re.split("[?#]", address)[0].split("://")[-1].partition("/")[2]
+        name = egg[1] if egg else Path(repository.partition("@")[0]).name.removesuffix(".git")
+        return f"{name}{extras or (egg and egg[2]) or ''} @ {address} {marker}"
+    if address.startswith((".", "file:")) or ("/" in address and "://" not in address):
+        # pip starts from the current folder, which is not always the file's.
+        if project := local_project(address, folder) or local_project(address):
+            return f"{project_name(project)}{extras} @ {project.as_uri()} {marker}"
+        if not re.search(r"\.whl\b", address):
+            raise ValueError("there is no pyproject.toml or setup.py in that folder")
+    return text
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +124,22 @@ def read_requirements(path: Path | str) -> Requirements:
     names = {_key(requirement) for requirement in found}
     asked = (*found, *(limit for limit in limits if _key(limit) in names))
     return Requirements(asked, tuple(limits))
+
+
+def requirements_in(
+    read: Callable[[str], str], name: str, folder: Path, prefix: str
+) -> list[Requirement]:
+    """Of a file in a revision, with those that it includes. `read` takes a path from `folder`."""
+    found, waiting = [], [name]
+    for file in waiting:
+        for number, line in logical_lines(read(file)):
+            line = without_comment(line)
+            if include := _INCLUDE.fullmatch(line):
+                other = os.path.normpath(Path(file).parent / include[2].strip("\"'"))
+                waiting += [other] * (other not in waiting)
+            elif line:
+                found += _on_line(Path(prefix + file), number, line, (folder / file).parent)
+    return found
 
 
 def _read(path: Path) -> _Lines:
@@ -149,14 +187,23 @@ def _from_lines(path: Path, parents: tuple[Path, ...], read: dict[Path, _Lines])
             more, further = read[place]
             into += more
             limits += further
-        elif line.startswith("-") or line == ".":
-            _check_option(path, number, line)
         elif line and not line.startswith("```"):
-            try:
-                found.append(parse_requirement(expand_folders(line), path.parent))
-            except ValueError as error:
-                raise _unreadable(path, number, line, error) from None
+            found += _on_line(path, number, line, path.parent)
     return list(dict.fromkeys(found)), list(dict.fromkeys(limits))
+
+
+def _on_line(path: Path, number: int, line: str, folder: Path) -> list[Requirement]:
+    """Empty for an option that changes nothing."""
+    if editable := _EDITABLE.fullmatch(line):
+        line = editable[1].strip("\"'")
+        line = line if re.match(r"[./]|.*:", line) else f"./{line}"
+    elif line.startswith("-"):
+        _check_option(path, number, line)
+        return []
+    try:
+        return [parse_requirement(expand_folders(line), folder)]
+    except ValueError as error:
+        raise _unreadable(path, number, line, error) from None
 
 
 def expand_folders(text: str) -> str:
@@ -178,8 +225,6 @@ def _check_option(path: Path, number: int, line: str) -> None:
     step = "Remove that line."
     if line.startswith(("-i", "--index-url", "--extra-index-url", "-f", "--find-links")):
         step = "Remove that line, and give the source with --index or --find-links."
-    elif line.startswith(("-e", "--editable", ".")):
-        step = "List that project's dependencies instead, or give its pyproject.toml to -r."
     raise bad_line(str(path), number, f"{quote(line)} can't be followed.", step)
 
 

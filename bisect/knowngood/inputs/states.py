@@ -2,23 +2,29 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
-from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from knowngood.host.git import GitError, git, git_bytes
 from knowngood.host.projects import local_project
-from knowngood.inputs.environment import read_environment
+from knowngood.inputs.environment import read_environment, site_folders
 from knowngood.inputs.lists import parse_list, read_list
-from knowngood.inputs.project_files import ProjectFiles
+from knowngood.inputs.revisions import (
+    as_committed,
+    files_at,
+    holds_requirements,
+    is_revision,
+    read_checkout,
+    read_revision,
+)
 from knowngood.inputs.tables import quote
 from knowngood.inputs.text import check_size, decode, read_text
-from knowngood.model.errors import BadInput, ToolError
+from knowngood.model.errors import BadInput
 from knowngood.model.pins import ListedPin, PackageList
 
 _DATE_LIKE = re.compile(r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{8})(?:[Tt ]\d.*)?")
@@ -29,21 +35,25 @@ def read_state(
 ) -> PackageList | datetime | Requirement:
     path = os.path.expanduser(text)
     if os.path.isdir(path):
-        return read_environment(path)
+        if site_folders(Path(path)) or not holds_requirements(Path(path)):
+            return read_environment(path)
+        return _anchored(read_checkout(Path(path), markers))
     if os.path.exists(path):
-        return _anchored(read_list(path, markers), Path(path).parent)
+        return _anchored(replace(read_list(path, markers), lock=Path(os.path.abspath(path))))
     # A timestamp has colons too, but no file in git is called 30:00Z.
     if _DATE_LIKE.fullmatch(text.strip()) and not re.search(r":.*[A-Ya-y]", text):
         return read_moment(text)
     if ":" in text and "://" not in text:
-        saved, folder = _from_git(text)
-        project = ProjectFiles(folder, partial(_beside_in_git, text.rpartition(":")[0], folder))
-        return _anchored(parse_list(saved, text, markers, project), folder)
+        (saved, file), revision = _from_git(text), text.rpartition(":")[0]
+        listed = parse_list(saved, text, markers, files_at(revision, file.parent))
+        return _anchored(replace(listed, lock=file, revision=revision))
+    if is_revision(text):
+        return _anchored(read_revision(text, markers))
     if re.match(r"\s*[\w.\[\],-]+\s*[<>=!~]", text):
         return _one_pin(text)
     raise BadInput(
-        f"{quote(text)} is not a file or a folder.",
-        "A state is a package list, an environment's folder, REV:FILE in git, "
+        f"{quote(text)} is not a file or a folder, or a revision in git.",
+        "A state is a package list, an environment's folder, REV or REV:FILE in git, "
         "a date such as 2025-04-14, or name==version.",
     )
 
@@ -56,13 +66,15 @@ def saved_text(state: str) -> str:
     return _from_git(state)[0] if ":" in state else ""
 
 
-def _anchored(listed: PackageList, folder: Path) -> PackageList:
+def _anchored(listed: PackageList) -> PackageList:
     """A lock names its projects from its own folder, which need not be the current one."""
+    folder = listed.lock.parent if listed.lock else Path()
 
     def anchored(pin: ListedPin) -> ListedPin:
         project = local_project(pin.location or "", folder)
         moved = project and project != local_project(pin.location or "")
-        return replace(pin, location=str(project)) if moved else pin
+        pin = replace(pin, location=str(project)) if moved else pin
+        return as_committed(pin, listed.revision) if listed.revision else pin
 
     return replace(listed, pins=tuple(map(anchored, listed.pins)))
 
@@ -96,37 +108,24 @@ def _one_pin(text: str) -> Requirement:
 
 
 def _from_git(text: str) -> tuple[str, Path]:
-    """The file's text, and its folder in the work tree."""
+    """The file's text, and its place in the work tree."""
     revision, _, file = text.rpartition(":")
+    here, why = Path(), ""
     # git reads FILE from the top of the repository; people also mean the current folder.
     for name in (text, f"{revision}:./{file}"):
-        size = _git("cat-file", "-s", "--end-of-options", name)
-        if size.returncode == 0:
-            check_size(int(size.stdout), text)
-            blob = _git("cat-file", "blob", "--end-of-options", name)
-            if blob.returncode:
-                raise BadInput(f"{text} is not a file in git.", "Name a package list.")
-            top = os.fsdecode(_git("rev-parse", "--show-toplevel").stdout.strip())
-            from_top = name == text and not file.startswith(("./", "../"))
-            return decode(blob.stdout, text), Path(top if from_top else "", file).parent
-    why = size.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        try:
+            check_size(int(git(here, "cat-file", "-s", "--end-of-options", name)), text)
+        except GitError as error:
+            why = str(error)
+            continue
+        try:
+            blob = git_bytes(here, "cat-file", "blob", "--end-of-options", name)
+        except GitError:
+            raise BadInput(f"{text} is not a file in git.", "Name a package list.") from None
+        from_top = name == text and not file.startswith(("./", "../"))
+        top = git(here, "rev-parse", "--show-cdup") if from_top else ""
+        return decode(blob, text), Path(os.path.abspath(Path(top, file)))
     raise BadInput(
-        f"{quote(text)} is not a file, and git doesn't have it: {why.rstrip('.')}.",
+        f"{quote(text)} is not a file, and git doesn't have it: {why}.",
         "Inside the repository, write it as REV:FILE, such as HEAD~5:uv.lock.",
     )
-
-
-def _beside_in_git(revision: str, folder: Path, name: str) -> str:
-    """As that revision has it, or else as the work tree does: not everyone commits it."""
-    path = os.path.relpath(folder / name)
-    blob = _git("cat-file", "blob", "--end-of-options", f"{revision}:./{path}")
-    return ProjectFiles.on_disk(folder).read(name) if blob.returncode else decode(blob.stdout, name)
-
-
-def _git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run(["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL)
-    except OSError as error:
-        raise ToolError(
-            f"git can't be run: {error.strerror}.", "Install git, or give a saved copy of the file."
-        ) from None

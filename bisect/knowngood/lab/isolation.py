@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from knowngood.host import run_tools
 from knowngood.host.run_folders import copies_of_code
 from knowngood.lab.environments import Venv
 from knowngood.lab.traces import Trace
@@ -145,14 +146,25 @@ def _reachable(outer: Iterable[Path]) -> list[Path]:
 
 
 def make_guard(scratch: Path, outer: Iterable[Path]) -> Path:
-    """A folder that shadows every Python entry point of `outer`, even for a shell script."""
+    """A folder that shadows every Python entry point of `outer`, even for a shell script.
+
+    It also holds `uv`, `poetry` and the like, whose `run` stays in the trial's environment.
+    """
     place = Path(tempfile.mkdtemp(dir=scratch))
     guard, refusal = place / "guard", place / "refusal"
     guard.mkdir()
     refusal.write_text(_REFUSAL)
     refusal.chmod(0o755)
-    for name in _entry_points(list(outer)):
+    outer = list(outer)
+    pythons = _entry_points(outer)
+    for name in pythons - set(run_tools.TOOLS):
         (guard / name).symlink_to(refusal)
+    path = os.pathsep.join(map(str, _reachable(outer)))
+    for tool in run_tools.TOOLS:
+        real = "" if tool in pythons else shutil.which(tool, path=path) or ""
+        start = shlex.join([sys.executable, "-IS", run_tools.__file__, real, tool])
+        (guard / tool).write_text(f'#!/bin/sh\nexec {start} "$@"\n')
+        (guard / tool).chmod(0o755)
     return guard
 
 

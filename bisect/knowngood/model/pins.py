@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import TypeAlias
 
 from packaging.requirements import Requirement
@@ -49,6 +50,8 @@ class File:
     """Asked for by its address, so no index is consulted to install it."""
     has_metadata: bool = field(default=False, compare=False, repr=False)
     """Its source serves its METADATA as a file beside it."""
+    origin: str = ""
+    """The commit, folder or archive that it was built from, as an installer names it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,3 +121,9 @@ class PackageList:
     notes: tuple[str, ...] = ()
     """Everything that was left out or read in a way that the user might not expect."""
     pythons: ProjectPythons = ProjectPythons()
+    lock: Path | None = None
+    """The file that it was read from, at its place in the work tree."""
+    revision: str = ""
+    """Where that file was read from git."""
+    unpinned: tuple[Requirement, ...] = ()
+    """What the files of a revision ask for besides their pins."""

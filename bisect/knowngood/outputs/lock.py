@@ -14,6 +14,7 @@ from knowngood.model.cases import passing, written
 from knowngood.model.deployment import Deployment
 from knowngood.model.lock import Lock, portable
 from knowngood.model.lock_header import FEATURE_KEYS, LockHeader
+from knowngood.model.origins import GitSource
 from knowngood.model.outcome import Verdict
 from knowngood.model.pins import File, spell
 from knowngood.model.redact import redact, without_credentials
@@ -81,7 +82,10 @@ def pylock(lock: Lock, folder: Path) -> str:
         "lock-version": "1.0",
         "created-by": "knowngood",
         "requires-python": f"=={lock.target.minor_python}.*",
-        "packages": [_package(file, folder) for file in lock.files],
+        "packages": [
+            (_source_package if _by_origin(lock, file) else _package)(file, folder)
+            for file in lock.files
+        ],
     }
     return "\n".join([*header(lock, ["uv pip install -r pylock.toml"]), tomli_w.dumps(document)])
 
@@ -136,7 +140,8 @@ def _fields(lock: Lock) -> Iterator[tuple[str, str]]:
     yield from evidence_fields(lock)
     for build in lock.builds:
         against = f" against {spell(build.against)}" if build.against else ""
-        origin = f"from {build.sdist.filename} (sha256 {build.sdist.sha256})"
+        sdist = build.sdist
+        origin = f"from {_origin(sdist) or f'{sdist.filename} (sha256 {sdist.sha256})'}"
         yield "built", f"{build.sdist.name}{against}, {origin}, by {'; '.join(build.compilers)}"
     yield from (("note", note) for note in lock.notes)
 
@@ -176,10 +181,34 @@ def _here() -> str:
 
 def _line(lock: Lock, file: File, reason: str | None) -> str:
     line = lock.pin(file)
-    if file.direct:
+    if _by_origin(lock, file):
+        line = f"{file.name} @ {_origin(file)}"
+    elif file.direct:
         remote = file.sha256 and not file.url.startswith("file:")
         line = f"{file.name} @ {portable(file.url)}{f'#sha256={file.sha256}' if remote else ''}"
     return f"{line}  # {_one_line(reason)}" if reason else line
+
+
+def _by_origin(lock: Lock, file: File) -> bool:
+    """A pure wheel is the same wherever it is built. A compiled one goes beside the lock."""
+    return bool(file.origin) and all(build.wheel.name != file.name for build in lock.builds)
+
+
+def _origin(file: File) -> str:
+    return portable(file.origin) if file.origin.startswith("file:") else file.origin
+
+
+def _source_package(file: File, folder: Path) -> dict[str, Any]:
+    if source := GitSource.parse(file.origin):
+        inside = {"subdirectory": source.subdirectory} if source.subdirectory else {}
+        vcs = {"type": "git", "url": source.url, "commit-id": source.revision, **inside}
+        return {"name": file.name, "vcs": vcs}
+    path = Path(unquote(file.origin.removeprefix("file://")))
+    if path.is_dir():
+        return {"name": file.name, "directory": {"path": os.path.relpath(path, folder)}}
+    url, _, sha256 = file.origin.partition("#sha256=")
+    archive = {"url": url, "hashes": {"sha256": sha256}}
+    return {"name": file.name, "archive": archive}
 
 
 def _one_line(text: str) -> str:

@@ -120,7 +120,10 @@ def recipe(build: Build, sources: Sources, pip: str = "pip", python: str = "pyth
         variables.append('CUDA_HOME="${CUDA_HOME:-/usr/local/cuda}"')
     # Without --no-cache-dir, an installer reuses a wheel that it built against another torch.
     words = ["--no-deps", "--no-build-isolation", "--no-cache-dir", "--force-reinstall"]
-    words += ["--no-binary", name, f"{name}=={build.sdist.version}", *flags]
+    if build.sdist.origin:
+        words += [f"{name} @ {build.sdist.origin}", *flags]
+    else:
+        words += ["--no-binary", name, f"{name}=={build.sdist.version}", *flags]
     variables += ['PYTHONPATH="$tools"', 'PATH="$tools/bin:$PATH"']
     return [*steps, f"{' '.join(variables)} {pip} install {join(words)}", 'rm -r "$tools"']
 

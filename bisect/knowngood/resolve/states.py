@@ -177,6 +177,7 @@ class Ends:
         named = {pin.name for pin in listed.pins}
         declared = [r for pin in pins.items() for r in self._catalog.requirements(*pin)]
         missing = [r for r in (*declared, *self._asked) if canonicalize_name(r.name) not in named]
+        missing += listed.unpinned
         # What only the other end holds is a difference between the two, and no gap in the list.
         others = {pin.name for pin in other.pins} if isinstance(other, PackageList) else set()
         if not missing or (not listed.partial and {r.name for r in missing} <= others):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from knowngood.model.culprit import Culprit
+from knowngood.model.origins import is_labelled
 from knowngood.model.pins import ListedPin, Pins
 from knowngood.model.result import Status
 from knowngood.search.hunt import Hunt, HuntAnswer
@@ -31,8 +32,12 @@ def _not_as_listed(listed: Sequence[ListedPin], end: Pins) -> dict[str, Version 
     return {
         pin.name: pin.version
         for pin in listed
-        if pin.name not in end or (pin.version and pin.version != end[pin.name])
+        if pin.name not in end or not _is_as_listed(pin, end[pin.name])
     }
+
+
+def _is_as_listed(pin: ListedPin, version: Version) -> bool:
+    return pin.version in (None, version) or bool(pin.location and is_labelled(version))
 
 
 def blame_rests_on(

@@ -15,7 +15,7 @@ from knowngood.host.files import replacing
 from knowngood.model.digest import digest
 from knowngood.wheels.record import read_record, spell_hash
 
-_OF_THE_INSTALL = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
+OF_THE_INSTALL = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
 _CHUNK = 1 << 20
 
 
@@ -56,7 +56,7 @@ def repack(info: Path, name: str, version: Version, source: Path | None, into: P
         tag = re.findall(r"^Tag: (\S+)", (info / "WHEEL").read_text(), re.MULTILINE)[-1]
     except (OSError, ValueError, IndexError, csv.Error):
         return None
-    skipped = {f"{info.name}/{file}" for file in _OF_THE_INSTALL}
+    skipped = {f"{info.name}/{file}" for file in OF_THE_INSTALL}
     # Scripts lie outside, and the installer writes them again from entry_points.txt.
     inside = [p for p in listed if not p.startswith(("..", "/")) and "__pycache__" not in p]
     files = {p: info.parent / p for p in inside if p not in skipped and (info.parent / p).is_file()}

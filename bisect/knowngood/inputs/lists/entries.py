@@ -14,6 +14,7 @@ from knowngood.inputs.project_files import ProjectFiles
 from knowngood.inputs.requirements import absolute, named_file
 from knowngood.inputs.tables import bad_line, quote
 from knowngood.model.errors import BadInput
+from knowngood.model.origins import public_address
 from knowngood.model.pins import ListedPin, Locked, PackageList, ProjectPythons
 from knowngood.model.redact import without_credentials
 from knowngood.model.wording import first_few
@@ -91,7 +92,7 @@ class Entries:
             ) from None
         if named and named[0] == name:
             exact = named[1]
-        location = location and without_credentials(location)
+        location = location and public_address(location)
         self._keep(line, ListedPin(name, exact, location, editable, locked or Locked()))
 
     def locked(self, package: Mapping[str, Any], index: str = "") -> Locked:
