@@ -8,6 +8,8 @@ runs from Python 3.7 on. A record of the log is a letter, a path, and a zero byt
     r   a file that it opened to read, or tried to
     w   a file that it opened to write, or renamed another to
     l   a folder that it listed
+
+When that Python imports pytest or unittest, the tracer also loads `suite_hooks`.
 """
 
 from __future__ import annotations
@@ -15,8 +17,13 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False  # Importing `typing` would slow every start.
+if TYPE_CHECKING:
+    from typing import Any
+
 VARIABLE = "KNOWNGOOD_TRACE"
 """The log's path. This file's copy lies in the same folder."""
+_TEST_RUNNERS = ("_pytest.config", "unittest.loader", "unittest.runner")
 
 
 def start(log: str) -> None:
@@ -61,6 +68,39 @@ def start(log: str) -> None:
         sys.addaudithook(on_event)
 
 
+class _RunnerFinder:
+    """Finds a test runner's module as the other finders would, and hooks it once it has run."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._hooks: dict[str, Any] = {"__name__": "knowngood_suite_hooks"}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _TEST_RUNNERS:
+            return None
+        others = [f for f in sys.meta_path if f is not self and hasattr(f, "find_spec")]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and type(spec.loader).__name__ == "SourceFileLoader":
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_hook(module: Any) -> None:
+                execute(module)
+                self._hook(name, module)
+
+            loader.exec_module = execute_and_hook
+        return spec
+
+    def _hook(self, name: str, module: Any) -> None:
+        try:
+            if "HOOKS" not in self._hooks:
+                with open(os.path.join(self._folder, "suite_hooks.py"), "rb") as file:
+                    exec(compile(file.read(), "<knowngood>", "exec"), self._hooks)
+            self._hooks["HOOKS"][name](module, self._folder)
+        except Exception:  # Without the hooks, the command runs as it always does.
+            return
+
+
 def step_aside(folder: str) -> None:
     """Let the program see its own PYTHONPATH and `sitecustomize`. Its children still get ours."""
     sys.path[:] = [entry for entry in sys.path if entry != folder]
@@ -77,5 +117,6 @@ if __name__ in ("sitecustomize", "knowngood_tracer") and os.environ.get(VARIABLE
     if not hasattr(sys, "_knowngood_traced"):
         vars(sys)["_knowngood_traced"] = True
         start(os.environ[VARIABLE])
+        sys.meta_path.insert(0, _RunnerFinder(os.path.dirname(os.environ[VARIABLE])))
     if __name__ == "sitecustomize":
         step_aside(os.path.dirname(__file__))

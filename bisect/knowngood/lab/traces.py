@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from knowngood.lab import tracer
+from knowngood.lab import suite_hooks, tracer
 from knowngood.lab.bytecode import sources_under
 
 _INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
@@ -39,6 +39,7 @@ def variables(scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Those that make a command leave its trace in `scratch`."""
     (folder := scratch / "trace").mkdir()
     shutil.copyfile(tracer.__file__, folder / "sitecustomize.py")
+    shutil.copyfile(suite_hooks.__file__, folder / "suite_hooks.py")
     (folder / "log").touch()
     path = os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))
     return {"PYTHONPATH": path, tracer.VARIABLE: str(folder / "log")}
