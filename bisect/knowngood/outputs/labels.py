@@ -12,12 +12,20 @@ _MOST_PINS = 3
 
 
 def stack_label(names: Sequence[str], first_seen: dict[str, Pins], pins: Pins) -> str:
-    """The stack's pins, and what differs from the first environment that had the same."""
+    """The stack's pins, and what differs from the first environment that had the same.
+
+    The first that differs from it widely gets a name too, since a hunt goes on to vary both.
+    """
     label = spell({name: pins[name] for name in names if name in pins})
-    moved = _moved(pins, first_seen.setdefault(label, pins))
-    if len(moved) >= _MOST_PINS:
-        return f"{label}, with {len(moved)} other pins moved"
-    return ", ".join(filter(None, (label, spell(moved))))
+    first = first_seen.setdefault(label, pins)
+    moved = _moved(pins, first)
+    if len(moved) > _MOST_PINS:
+        older = sum(version < first.get(name, version) for name, version in moved.items())
+        other = f"{label}, with {'older' if 2 * older > len(moved) else 'newer'} dependencies"
+        if len(nearer := _moved(pins, first_seen.setdefault(other, pins))) < len(moved):
+            label, moved = other, nearer
+    shown = first_few([f"{name} {version}" for name, version in moved.items()], _MOST_PINS)
+    return ", ".join(filter(None, (label, shown)))
 
 
 def hunt_label(
