@@ -1,11 +1,8 @@
 """Whose failure it is, of a package and the one that it calls. For hunts and `explain` alike."""
 
-import re
-
+from knowngood.failures.binaries import OTHER_BUILD
 from knowngood.failures.needs import asker, caller_of, importer_of, need_of
 from knowngood.model.log import Crash, Frame
-
-_OTHER_BUILD = re.compile(r"binary incompatibility|undefined symbol: ")
 
 
 def relying_frame(crash: Crash) -> Frame | None:
@@ -15,7 +12,7 @@ def relying_frame(crash: Crash) -> Frame | None:
         # A missing private module at the top, such as _ssl, is a fault of the install.
         of_python = need.kind == "module" and need.private and "." not in need.name
         return None if of_python else asker(crash, need)
-    return caller_of(crash) if _OTHER_BUILD.search(crash.message) else importer_of(crash)
+    return caller_of(crash) if OTHER_BUILD.search(crash.message) else importer_of(crash)
 
 
 def owner_of(caller: str, provider: str, *, restored: bool, plug_in: bool) -> str:

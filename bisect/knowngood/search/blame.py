@@ -19,6 +19,7 @@ from knowngood.model.culprit import Culprit
 from knowngood.model.dates import published_by
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import Pins, differing
+from knowngood.model.trail import Trail
 from knowngood.search.boundary import Bisection, Side, first_change
 from knowngood.search.mix import Mixer, Moves
 from knowngood.search.protocols import Clues, release_of
@@ -56,6 +57,7 @@ class Blame:
     learned: SuspectNotes = field(default_factory=SuspectNotes)
     by_signature: bool = True
     """False where any failure counts as the one that is hunted."""
+    trail: Trail = field(default_factory=Trail)
     _other_signatures: set[str] = field(default_factory=set)
 
     def culprits(self, failing: Pins) -> list[Culprit]:
@@ -128,11 +130,12 @@ class Blame:
         )
 
     def _side(self, pins: Pins | None) -> Side:
-        outcome = None if pins is None else self.verdicts.judge(pins)
-        if outcome is None or outcome.verdict is Verdict.UNJUDGED:
+        if pins is None or (outcome := self.verdicts.judge(pins)).verdict is Verdict.UNJUDGED:
             return Side.SKIP
         if outcome.passed:
             return Side.GOOD
+        if outcome.signature != self.failure.signature:
+            self.mixer.learn(pins, outcome)
         if not self.by_signature or outcome.signature == self.failure.signature:
             return Side.BAD
         self._other_signatures.add(outcome.signature)
@@ -150,6 +153,7 @@ class Blame:
     def _fewest_moves(self, failing: Pins) -> tuple[Moves, Pins]:
         """The fewest changes to the good end that bring the failure, and that environment."""
         suspects = self.clues.rank(self.mixer.changed(self.good, failing))
+        self.trail.suspects, self.trail.between = tuple(suspects), None
         if not suspects:
             raise Stuck("no pin differs that could be moved by itself")
         if hint := self.clues.first_bad.get(suspects[0]):
@@ -161,7 +165,9 @@ class Blame:
             return self.mixer.mix(self.good, {name: failing.get(name) for name in names})
 
         def breaks(names: Sequence[str]) -> bool:
-            return self._side(moved(names)) is Side.BAD
+            if broken := self._side(moved(names)) is Side.BAD:
+                self.trail.suspects = tuple(names)
+            return broken
 
         # Find the shortest prefix of the suspects that breaks it. Its last one is needed: keep
         # that, and repeat with those before it.
@@ -191,6 +197,7 @@ class Blame:
             return self._added_or_removed(name, start, failing)
         tried: dict[Version, Pins] = {failing[name]: failing}
         versions = self._between(name, start, failing[name])
+        self.trail.between = name, start, failing[name]
 
         def test(version: Version) -> Side:
             side = Side.SKIP
@@ -204,6 +211,11 @@ class Blame:
                 tried[version], side = pins, here
                 if side is not Side.OTHER:
                     break
+            if self.trail.between:
+                _, good, bad = self.trail.between
+                if min(good, bad) < version < max(good, bad) and side in (Side.GOOD, Side.BAD):
+                    ends = (version, bad) if side is Side.GOOD else (good, version)
+                    self.trail.between = name, *ends
             return side
 
         bisection = Bisection(versions, test, weights(versions, self.clues.first_bad.get(name)))

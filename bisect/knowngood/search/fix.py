@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Verdict
 from knowngood.model.pins import Pins
@@ -33,14 +35,24 @@ def likely_callers(
     return list(dict.fromkeys([*in_traceback, *parents] or imported))[:_MOST_CALLERS]
 
 
-def find_fix(hunt: Hunt, answer: HuntAnswer, culprit: Culprit, callers: Sequence[str]) -> Culprit:
-    """`culprit` with its verified ways out. Upgrades of `callers` are tried before its own."""
+def find_fix(
+    hunt: Hunt,
+    answer: HuntAnswer,
+    culprit: Culprit,
+    callers: Sequence[str],
+    hints: Pins | None = None,
+) -> Culprit:
+    """`culprit` with its verified ways out. Upgrades of `callers` are tried before its own.
+
+    `hints` holds the release of each package that is likeliest to be its first fix.
+    """
     with contextlib.suppress(Flaky):  # An upgrade that passes only at times is no way out.
         broken = _broken_by(hunt, answer, culprit)
         vanished = _packages_to_add(hunt, culprit, broken)
         together = [name for name in (culprit.name, *culprit.only_with) if name in broken]
         for name in dict.fromkeys([*callers, *together]):
-            if name in broken and (fixed := _first_fix(hunt, name, broken, together)):
+            hint = hints.get(name) if hints else None
+            if name in broken and (fixed := _first_fix(hunt, name, broken, together, hint)):
                 return replace(
                     culprit,
                     vanished=vanished,
@@ -82,22 +94,30 @@ def _newest_fails(hunt: Hunt, name: str, fixed: Pins, probe: str) -> bool:
     return pins is not None and hunt.verdicts.judge(pins).verdict is Verdict.FAIL
 
 
-def _first_fix(hunt: Hunt, name: str, broken: Pins, culprits: Sequence[str]) -> Pins | None:
+def _first_fix(
+    hunt: Hunt, name: str, broken: Pins, culprits: Sequence[str], hint: Version | None
+) -> Pins | None:
     """The environment of the first newer release of `name` that passes."""
     releases = hunt.mixer.catalog.releases(name)
     newer = [r.version for r in releases if r.version > broken[name] and is_offered(r)]
+    # A release that pulls the culprit back is a cap, and not a fix. Nor is one that needs anything
+    # older than the user has had.
+    oldest = {n: v if n in culprits else min(v, hunt.good.get(n, v)) for n, v in broken.items()}
 
     def upgraded(position: int) -> Pins | None:
         return hunt.mixer.mix(broken, {name: newer[position]})
 
     def still_broken(position: int) -> bool:
         pins = upgraded(position)
-        # A release that pulls the culprit back is a cap, and not a fix.
-        if pins is None or any(pins.get(n, broken[n]) < broken[n] for n in culprits):
+        if pins is None or any(pins.get(n, version) < version for n, version in oldest.items()):
             return True
         return not hunt.verdicts.judge(pins).passed
 
-    first = first_change(-1, still_broken, len(newer))
+    first = len(newer)
+    if hint in newer and not still_broken(newer.index(hint)):
+        first = newer.index(hint)
+    if first == len(newer) or (first > 0 and not still_broken(first - 1)):
+        first = first_change(-1, still_broken, first)
     if first == len(newer) or (fixed := upgraded(first)) is None:
         return None
     hunt.verdicts.confirm_fix(fixed)

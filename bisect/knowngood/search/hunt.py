@@ -5,16 +5,18 @@ prove the blame in the bad end itself (`caps`), and rerun both sides of every bo
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Verdict
 from knowngood.model.pins import Pins
 from knowngood.model.result import Status
+from knowngood.model.trail import Trail
 from knowngood.search.blame import Blame, Stuck, SuspectNotes
 from knowngood.search.caps import Capper, Caps
 from knowngood.search.mix import Mixer
 from knowngood.search.protocols import FindClues, no_clues
+from knowngood.search.ties import NewTie
 from knowngood.search.verdicts import Flaky, Verdicts
 
 _GOOD_END_RERUNS = 11
@@ -41,11 +43,14 @@ class Hunt:
     find_clues: FindClues = no_clues
     proved: Callable[[], None] = lambda: None
     """Called each time that a boundary has just been proved."""
+    trail: Trail = field(default_factory=Trail)
 
     def run(self) -> HuntAnswer:
         while True:
             try:
                 return self._wrong_ends() or self._answer()
+            except NewTie:
+                continue  # The trials so far are remembered.
             except Flaky as flaky:
                 if counts := self.verdicts.adapt(self.good, self.bad):
                     why = f"The command is too flaky to blame a release: {flaky}; {counts}."
@@ -93,9 +98,11 @@ class Hunt:
         while True:
             capper = Capper(self.mixer, self.verdicts, good_ends[-1], self.bad)
             learned, culprits = SuspectNotes(), dict[str, Culprit]()
+            self.trail.restart()
             caps: Caps = {}
             state, seen = self.bad, [self.bad]
             while not (failure := self.verdicts.judge(state)).passed:
+                self.mixer.learn(state, failure)
                 tried.append(state)
                 found = Blame(
                     self.mixer,
@@ -106,8 +113,10 @@ class Hunt:
                     self.proved,
                     learned,
                     by_signature,
+                    self.trail,
                 ).culprits(state)
                 culprits |= {culprit.name: culprit for culprit in found}
+                self.trail.found(list(culprits.values()))
                 caps, state = capper.add(found, caps, seen)
                 seen.append(state)
             caps, state = capper.fewest(caps, state)
@@ -119,11 +128,13 @@ class Hunt:
             good_ends.append(better)
 
     def _confirmed(self, culprits: list[Culprit], lock: Pins, learned: SuspectNotes) -> HuntAnswer:
+        self.trail.prove(culprits)
         for culprit in culprits:
             self.verdicts.confirm_boundary(culprit.passes, culprit.fails)
             if culprit.name in learned.isolated:
                 self.verdicts.confirm_boundary(*learned.isolated[culprit.name])
         self.verdicts.confirm_answer(self.good, lock)
+        self.trail.confirmed = True
         notes = [note for culprit in culprits for note in learned.notes.get(culprit.name, ())]
         if self.verdicts.flaky:
             ends = {"the good end": self.good, "the bad end": self.bad, "the lock": lock}

@@ -6,9 +6,11 @@
   takes an end's, or else the release nearest in time. A resolver would choose the newest, and
   bring in faults that neither end has.
 - A requirement that an end itself breaks is waived: people do run such environments.
+- A learned tie (see `ties`) counts as a requirement, unless no mix would then be left.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -20,8 +22,10 @@ from packaging.version import Version
 from resolvelib import AbstractProvider, BaseReporter, Resolver
 from resolvelib.resolvers import ResolutionError, ResolutionTooDeep
 
+from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins, Release
 from knowngood.search.protocols import CatalogView, is_offered, release_of
+from knowngood.search.ties import FindMismatch, NewTie, Tie, tie_from
 
 Moves: TypeAlias = Mapping[str, Version | None]
 """The version to give each package. None removes it."""
@@ -33,6 +37,7 @@ Solver: TypeAlias = Callable[[Pins, Sequence[str], Pins], Pins | None]
 
 _MOST_ALTERNATIVES = 40
 _SPARE_ROUNDS = 150
+_MOST_TIES = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +66,14 @@ class Mixer:
         bad: Pins,
         asked: Iterable[Requirement] = (),
         solver: Solver = lambda exact, kept, prefer: None,
+        find_mismatch: FindMismatch = lambda pins, failure: None,
     ) -> None:
         """`asked` is what the user installed, where that is known. Only its extras matter.
 
         `solver` takes over when resolvelib runs out of rounds, as when many pins must go back.
         """
-        self._solver = solver
+        self._solver, self._find_mismatch = solver, find_mismatch
+        self._ties: list[Tie] = []
         self.catalog, self._good, self._bad = catalog, good, bad
         self._extras = [(r.name, extra) for r in asked for extra in sorted(r.extras)]
         self._waived: set[tuple[str, str]] = set()
@@ -81,6 +88,23 @@ class Mixer:
 
     def mix(self, base: Pins, moves: Moves) -> Pins | None:
         """`base` with `moves` made. None if no versions of the companions allow that."""
+        if (pins := self._mix(base, moves)) is None and self._ties:
+            untied = copy(self)
+            untied._ties = []
+            return untied._mix(base, moves)
+        return pins
+
+    def learn(self, pins: Pins, failure: Outcome) -> None:
+        """Raise `NewTie` if this mix failed because its compiled modules don't fit each other."""
+        if len(self._ties) < _MOST_TIES and (found := self._find_mismatch(pins, failure)):
+            name, providers = found
+            ends = self._good, self._bad
+            ties = (tie_from(self.catalog, ends, pins, name, provider) for provider in providers)
+            if new := [tie for tie in ties if tie and tie not in self._ties]:
+                self._ties += new
+                raise NewTie
+
+    def _mix(self, base: Pins, moves: Moves) -> Pins | None:
         moved = {name: v for name, v in {**base, **moves}.items() if v is not None}
         roots = [n for n in moved if n in self._shared or n in self._standalone or n in moves]
         if not self.unmet(moved, roots):
@@ -136,6 +160,9 @@ class Mixer:
             if (name, requirement.name) not in self._waived:
                 for wanted in ("", *sorted(requirement.extras)):
                     yield _Constraint((requirement.name, wanted), requirement.specifier)
+        for tie in self._ties:
+            if tie.name == name and tie.releases.contains(choice.version, prereleases=True):
+                yield _Constraint((tie.provider, ""), tie.needs)
 
     def _edges(self, pins: Pins, roots: Iterable[str]) -> Iterator[tuple[str, _Constraint]]:
         """Each requirement that is reachable from `roots`, and the package that declares it."""

@@ -25,7 +25,7 @@ ERROR_RATE = 0.01
 RAREST_FAULT = 0.2
 
 _LOG_MISS = log(ERROR_RATE / 2)
-_PASS_RERUNS = ceil(_LOG_MISS / log(1 - RAREST_FAULT))
+PASS_RERUNS = ceil(_LOG_MISS / log(1 - RAREST_FAULT))
 _BOUNDARY_RERUNS = ceil(_LOG_MISS / log(1 / 4))
 """Two sides that fail equally often, at any rate, give a pass and a failure 1 time in 4 at most."""
 _RERUN_SECONDS = 600
@@ -94,12 +94,18 @@ class Verdicts:
     def confirm_pass(self, pins: Pins) -> None:
         """Rerun each of the user's commands until a rare fault would have shown."""
         for probe in self._commands:
-            if 0 < (count := self._repeat(pins, probe, _PASS_RERUNS)) < _PASS_RERUNS:
+            if 0 < (count := self.passes_again(pins, probe)) < PASS_RERUNS:
                 rarest = 1 - (ERROR_RATE / 2) ** (1 / count)
                 self.notes.append(
                     f"{probe} is slow, so its pass was confirmed by only {count} reruns. A fault "
                     f"that shows in fewer than {rarest:.0%} of runs could have been missed."
                 )
+
+    def passes_again(
+        self, pins: Pins, probe: str, most: int = PASS_RERUNS, seconds: float = _RERUN_SECONDS
+    ) -> int:
+        """How many reruns passed before time was up."""
+        return self._repeat(pins, probe, most, seconds=seconds)
 
     def confirm_fix(self, pins: Pins) -> None:
         self._repeat(pins, self._probe, _BOUNDARY_RERUNS if self._commands else 1)
@@ -149,7 +155,14 @@ class Verdicts:
             return replace(outcome, verdict=Verdict.FAIL)
         return outcome
 
-    def _repeat(self, pins: Pins, probe: str | None, most: int, afresh: bool = False) -> int:
+    def _repeat(
+        self,
+        pins: Pins,
+        probe: str | None,
+        most: int,
+        afresh: bool = False,
+        seconds: float = _RERUN_SECONDS,
+    ) -> int:
         """Rerun until one disagrees, or `most` agree, or time is up. Returns how many agreed."""
         if self.flaky:
             return 0
@@ -165,7 +178,7 @@ class Verdicts:
                 raise Flaky(f"{_said(first)}, and then {_said(again)}")
 
         while len(reruns) < most:
-            if len(reruns) >= 2 and sum(rerun.seconds for rerun in reruns) >= _RERUN_SECONDS:
+            if len(reruns) >= 2 and sum(rerun.seconds for rerun in reruns) >= seconds:
                 break
             run(len(reruns) + 1)
         if afresh and all(rerun.cached for rerun in reruns):
