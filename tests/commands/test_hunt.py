@@ -114,7 +114,7 @@ def test_ends_that_were_not_rebuilt_as_listed_get_advice_and_no_home_path(kg, br
     index.add("old", "0.6", sdist_only=True)
     listed = kg.folder / kg.write("bad.txt", "lib==2.1\nold==0.6\n-e ./gone\n")
     ran = kg("bisect", "--good", listed, "--bad", listed, "--", "pytest", HOME=str(kg.folder))
-    for words in "the same pins", "--build old", "given with -r", "~/bad.txt":
+    for words in "the same pins", "--build-missing -- ", "given with -r", "~/bad.txt":
         assert words in ran.out
     assert str(kg.folder) not in ran.read("result.json")
 
@@ -174,4 +174,4 @@ def test_a_pin_that_was_left_out_is_not_blamed_nor_called_harmless(kg, broken, i
     kg.write("bad.txt", "app==1.0\nlib==1.1\nplugin==2.0\n")
     ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
     assert (ran.status, ran.result["culprits"]) == (4, []), ran
-    assert "plugin" in ran.result["headline"] and "--build plugin" in ran.out
+    assert "plugin" in ran.result["headline"] and "--build-missing -- " in ran.out

@@ -27,6 +27,7 @@ def add_shared(parser: Parser) -> None:
     flag = add_sources(parser).add_argument
     flag("--override", metavar="REQ", action="append", default=[], help="replace what is declared")
     flag("--build", metavar="NAME", action="append", default=[], help="allow a source build")
+    flag("--build-missing", action="store_true", help="build whatever has no wheel")
 
     repeated = partial(parser.add_argument_group("what you run").add_argument, action="append")
     repeated(
@@ -92,6 +93,7 @@ def options(args: argparse.Namespace) -> "Options":
         find_links=tuple(args.find_links),
         overrides=tuple(overrides),
         build=frozenset(map(canonicalize_name, args.build)),
+        build_missing=args.build_missing,
         as_of=None if args.as_of is None else read_moment(args.as_of),
         env=dict(map(_variable, args.env)),
         pass_env=tuple(args.pass_env),
@@ -106,6 +108,7 @@ def options(args: argparse.Namespace) -> "Options":
         dry_run=args.dry_run,
         ray=args.ray,
         run_dir=args.run_dir,
+        arguments=args.arguments,
     )
 
 

@@ -83,10 +83,11 @@ def _parser() -> Parser:
 def _dispatch(arguments: list[str]) -> int:
     parser = _parser()
     tail: list[str] = []
+    whole = tuple(arguments)
     if arguments[:1] == ["bisect"] and "--" in arguments:
         cut = arguments.index("--")
         arguments, tail = arguments[:cut], arguments[cut + 1 :]
-    args = parser.parse_args(arguments, argparse.Namespace(command=tail))
+    args = parser.parse_args(arguments, argparse.Namespace(command=tail, arguments=whole))
     if args.version:
         from importlib.metadata import version
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Iterator
 
 from rich.console import Console
+from rich.prompt import Confirm
 from rich.status import Status
 from rich.text import Text
 
@@ -40,6 +42,17 @@ class _Shown(Progress):
 
     def say(self, text: str) -> None:
         self._console.print(Text(plain(text)), soft_wrap=True)
+
+    def confirm(self, question: str) -> bool:
+        if not (self._status and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        self._status.stop()
+        try:
+            return Confirm.ask(Text(plain(question)), console=self._console, default=False)
+        except EOFError:
+            return False
+        finally:
+            self._status.start()
 
     def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
         said, self._trial = self._trial, (label, outcome.probe, outcome.verdict, outcome.error)

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from knowngood.commands import dry_run
 from knowngood.commands.clues import find_clues
+from knowngood.commands.ends import HuntSetup, agree_on_builds, listed_in
 from knowngood.commands.finish import deliver, finish, keeping
 from knowngood.commands.locks import make_lock
 from knowngood.commands.metric import measures_of
@@ -29,7 +30,7 @@ from knowngood.inputs.requirements import Requirements, read_requirements
 from knowngood.model.culprit import Culprit
 from knowngood.model.log import module_of
 from knowngood.model.outcome import Outcome, Verdict
-from knowngood.model.pins import ListedPin, PackageList, Pins
+from knowngood.model.pins import ListedPin, Pins
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
@@ -37,7 +38,7 @@ from knowngood.outputs.hunt import advice, no_good_day, not_as_listed, what_brok
 from knowngood.outputs.labels import hunt_label
 from knowngood.outputs.lock_files import check_destination
 from knowngood.resolve.listed import direct_requirements, source_folder
-from knowngood.resolve.states import Ends, State
+from knowngood.resolve.states import Ends
 from knowngood.search.fix import find_fix, likely_callers
 from knowngood.search.hunt import Hunt, HuntAnswer
 from knowngood.search.metric import hunt_metric
@@ -63,21 +64,21 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     packages: dict[str, Requirement] = {}
     for requirement in given.asked:
         packages.setdefault(canonicalize_name(requirement.name), requirement)
-    listed = [*_listed(bad), *_listed(good)]
+    listed = [*listed_in(bad), *listed_in(good)]
     env = _import_path(listed, request.requirements)
     stack = Stack("the hunt", packages, request.probes, python, env, Path.cwd())
     needs = [name for probe in request.probes for name in probe.needs]
     with open_session(
         "hunt", stack, options, progress, direct=direct_requirements(listed), listed=listed
     ) as session:
-        ends = Ends(session.resolver, given.asked, given.limits, needs, progress)
-        run = partial(_run, session, ends, good, bad, request.lock)
+        ends_with = partial(
+            Ends, asked=given.asked, limits=given.limits, needs=needs, progress=progress
+        )
+        setup = HuntSetup(session, ends_with, good, bad)
+        agree_on_builds(setup, setup)
+        run = partial(_run, setup, request.lock)
         result = session.lacks_gpu() or restarting_if_stale(session.lab, run)
         return finish(session, replace(result, trials=session.lab.tally))
-
-
-def _listed(state: State | None) -> Sequence[ListedPin]:
-    return state.pins if isinstance(state, PackageList) else ()
 
 
 def _import_path(listed: Sequence[ListedPin], requirements: Path | None) -> dict[str, str]:
@@ -88,33 +89,35 @@ def _import_path(listed: Sequence[ListedPin], requirements: Path | None) -> dict
     return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(map(str, folders)))} if folders else {}
 
 
-def _run(
-    session: Session, ends: Ends, good_state: State | None, bad_state: State, lock: Path | None
-) -> Result:
-    bad = ends.bad(bad_state, good_state)
-    good = None if good_state is None else ends.good(good_state, bad, bad_state)
+def _run(setup: HuntSetup, lock: Path | None) -> Result:
+    session, good, bad = setup.session, None, setup.bad()
+    if setup.good_state is None:
+        bad = setup.with_tools(setup.bad, "the bad end", good=False)
+    else:
+        session.lab.expect(bad)
+        good = setup.with_tools(partial(setup.good, bad), "the good end")
+        bad = setup.bad() if setup.tools else bad
     if session.options.dry_run:
         return dry_run.of_hunt(session, good, bad)
     notes = ["The two ends hold the same pins."] if good == bad else []
     if good is None:
-        if isinstance(earlier := _step_back(session, ends, bad, bad_state, notes), Result):
+        if isinstance(earlier := _step_back(setup, bad, notes), Result):
             return earlier
         good = earlier
-    search = _prepare(session, ends, good, bad)
+    search = _prepare(session, setup.ends, good, bad)
     answer = hunt_metric(search) if session.lab.probes[0].metric else search.run()
     culprits = tuple(_with_fix(session, search, answer, culprit) for culprit in answer.culprits)
     answer = replace(answer, culprits=culprits)
-    if names := answer_rests_on(search, answer, _listed(good_state), _listed(bad_state)):
+    listed = listed_in(setup.good_state), listed_in(setup.bad_state)
+    if names := answer_rests_on(search, answer, *listed):
         answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
-    notes += [*answer.notes, *ends.notes, *source_notes(session.index)]
-    return _conclude(session, ends, search, replace(answer, notes=tuple(notes)), lock)
+    notes += [*answer.notes, *setup.notes, *source_notes(session.index)]
+    return _conclude(setup, search, replace(answer, notes=tuple(notes)), lock)
 
 
-def _conclude(
-    session: Session, ends: Ends, search: Hunt, answer: HuntAnswer, lock: Path | None
-) -> Result:
+def _conclude(setup: HuntSetup, search: Hunt, answer: HuntAnswer, lock: Path | None) -> Result:
     """Draft the reports, and write the lock if there is one. `lock` is where else it goes."""
-    culprits = answer.culprits
+    session, culprits = setup.session, answer.culprits
     result = Result(
         answer.status,
         answer.why,
@@ -124,7 +127,7 @@ def _conclude(
         next_steps=(f"Each trial's log is in {session.folder.shown('trials')}",),
     )
     if answer.pins is None:
-        steps = advice(list(ends.without_wheel), session.lab.trial(search.good))
+        steps = _advice(setup, session.lab.trial(search.good))
         return replace(result, next_steps=(*steps, *result.next_steps))
     # With one probe, the search's verdict stands: a flaky command's first run may have failed.
     single = len(session.lab.probes) == 1
@@ -132,31 +135,35 @@ def _conclude(
     title = "The bad end, with its culprits held back"
     result = replace(result, headline=what_broke(culprits), pins=answer.pins)
     with keeping(session, result):
-        made = make_lock(session, title, answer.pins, outcomes, culprits, ends.notes)
-        return deliver(session, result, made, lock, report_notes=ends.notes[:8])
+        made = make_lock(session, title, answer.pins, outcomes, culprits, setup.notes)
+        return deliver(session, result, made, lock, report_notes=setup.notes[:8])
 
 
-def _step_back(
-    session: Session, ends: Ends, bad: Pins, state: State, notes: list[str]
-) -> Pins | Result:
+def _advice(setup: HuntSetup, outcome: Outcome) -> list[str]:
+    command = setup.command({"--build-missing": None}) if setup.unbuilt else ""
+    return list(advice([*(setup.ends.without_wheel | dict(setup.unbuilt))], command, outcome))
+
+
+def _step_back(setup: HuntSetup, bad: Pins, notes: list[str]) -> Pins | Result:
     """Without --good: the same requirements on an earlier day that passes, or why none does."""
+    session, ends = setup.session, setup.ends
     failure = session.lab.trial(bad, label="the bad end")
     if failure.passed or (failure.verdict is Verdict.UNJUDGED and not failure.timed_out):
         return bad  # The hunt says what is wrong with it.
-    start, tried = ends.day(bad, state), dict[datetime, Pins]()
+    start, tried = ends.day(bad, setup.bad_state), dict[datetime, Pins]()
 
     def try_day(days: int) -> Outcome | None:
-        if (pins := ends.earlier(bad, start - timedelta(days))) is None:
+        if (pins := setup.earlier(bad, start - timedelta(days))) is None:
             return None
         tried[start - timedelta(days)] = pins
         return failure if pins == bad else session.lab.trial(pins, label="an earlier day")
 
     if (days := days_back(failure, try_day)) is None:
-        steps = advice(list(ends.without_wheel), failure)
+        steps = _advice(setup, failure)
         return Result(
             Status.NONE_GOOD,
             no_good_day(min(tried, default=None), failure),
-            notes=ends.notes,
+            notes=setup.notes,
             next_steps=(*steps, "If you know a state that works, give it with --good."),
         )
     day = start - timedelta(days)

@@ -171,6 +171,7 @@ def _command(session: Session, request: MatrixOptions) -> str:
         "--pass-env": options.pass_env,
     }
     arguments = ["matrix", *request.arguments, *(["--static"] if request.budget is None else [])]
+    arguments += ["--build-missing"] * options.build_missing
     return knowngood_command(arguments, flags, session.lab.settings.passed).replace(
         "T23:59:59Z", ""
     )

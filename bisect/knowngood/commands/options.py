@@ -23,6 +23,7 @@ class Options:
     find_links: tuple[str, ...] = ()
     overrides: tuple[Requirement, ...] = ()
     build: frozenset[str] = frozenset()
+    build_missing: bool = False
     as_of: datetime | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     pass_env: tuple[str, ...] = ()
@@ -38,6 +39,8 @@ class Options:
     dry_run: bool = False
     ray: str | None = None
     run_dir: Path | None = None
+    arguments: tuple[str, ...] = ()
+    """The whole command line, after `knowngood`."""
 
     @property
     def choice_flags(self) -> dict[str, Iterable[object]]:

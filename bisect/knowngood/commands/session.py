@@ -46,6 +46,7 @@ class Session:
     cache: Cache
     ledger: Ledger
     resolver: Resolver
+    builder: Builder
     rebuilds: Rebuilds
     environment: Callable[[Pins], Environment]
     """The files that some pins mean, the same for the whole run. Raises `Uninstallable`."""
@@ -150,9 +151,9 @@ def open_session(
         contextlib.closing(Ledger(cache.ledger, progress, options.fresh)) as ledger,
     ):
         sources = sources_of(stack, options, machine.target, dated=command not in ("hunt", "check"))
-        if options.dry_run and sources.build:
+        if options.dry_run and (sources.build or sources.build_missing):
             progress.say("A dry run builds nothing, so its plan leaves out what --build would add.")
-            sources = replace(sources, build=frozenset())
+            sources = replace(sources, build=frozenset(), build_missing=False)
         index = Index(sources, machine.target, cache.facts)
         index, locked = with_locked_files(index, listed, cache.facts)
         stack = replace(stack, sources=index.sources)
@@ -162,7 +163,7 @@ def open_session(
             catalog = on_base(catalog, base, cache, progress)
             stack = replace(stack, packages=catalog.asked)
         resolver = Resolver(catalog, machine.uv, ledger.memo, progress)
-        rules = read_build_rules(stack.sources.build, options.env)
+        rules = read_build_rules(options.env)
         builder = Builder(resolver, machine.uv, rules, progress)
         rebuilds = Rebuilds(catalog, builder, stack.probes, lambda env: lab.check(env, lab.routine))
 
@@ -195,6 +196,7 @@ def open_session(
                 cache,
                 ledger,
                 resolver,
+                builder,
                 rebuilds,
                 environment,
                 lab,

@@ -25,10 +25,10 @@ def sources_of(
     """`dated` lets uv's exclude-newer stand for --as-of."""
     stated, platform = stack.sources, options.platform or stack.platform
     build = stated.build | options.build
-    if build and platform and not runs_here(platform):
+    if (build or options.build_missing) and platform and not runs_here(platform):
         raise BadInput(
-            f"{min(build)} can't be built here for {platform}.",
-            "Run --build on a host of that platform, or drop it.",
+            f"{min(build, default='What has no wheel')} can't be built here for {platform}.",
+            f"Run --build{'' if build else '-missing'} on a host of that platform, or drop it.",
         )
     overrides = {canonicalize_name(r.name) for r in options.overrides}
     kept = [r for r in stated.overrides if canonicalize_name(r.name) not in overrides]
@@ -39,6 +39,7 @@ def sources_of(
             find_links=(*map(_absolute, options.find_links), *stated.find_links),
             overrides=(*kept, *options.overrides),
             build=build,
+            build_missing=options.build_missing,
             as_of=options.as_of or stated.as_of,
         ),
         markers=target.markers if target else None,

@@ -19,6 +19,7 @@ from knowngood.model.dates import published_by
 from knowngood.model.pins import File, Release
 from knowngood.model.target import Target
 
+ONLY_SDIST = "has no wheel, only an sdist"
 _SDIST = re.compile(r"(.+)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|zip|tar\.bz2|tgz)")
 _GLIBC = re.compile(r"manylinux_2_(\d+)_(\w+)")
 
@@ -159,7 +160,7 @@ class FileSelector:
             return f"needs Python {files[0][0].requires_python}"
         tags = {tag for _, _, text in files for tag in _tags(text)}
         if not tags:
-            return "has no wheel, only an sdist"
+            return ONLY_SDIST
         pythons = {(tag.interpreter, tag.abi) for tag in self._order if tag.platform != "any"}
         platforms = {tag.platform for tag in tags if (tag.interpreter, tag.abi) in pythons}
         if not platforms:

@@ -14,6 +14,10 @@ class BuildRules:
     """The variables that tell a CUDA build which compute capabilities to compile for."""
     env: Mapping[str, Mapping[str, str]]
     """By package, more variables for its build."""
+    given: Mapping[str, str]
+    """The variables of `--env`, which every build gets."""
+    undeclared: Mapping[str, str]
+    """Modules that builds import without asking for them, and what provides each."""
 
 
 @dataclass(frozen=True, slots=True)

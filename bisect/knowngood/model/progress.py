@@ -10,5 +10,9 @@ class Progress:
     def say(self, text: str) -> None:
         """Something that should stay on the screen."""
 
+    def confirm(self, question: str) -> bool:
+        """The user's yes or no. No, where there is nobody to ask."""
+        return False
+
     def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
         """A probe has ended in the environment that `label` names."""

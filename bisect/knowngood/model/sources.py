@@ -47,6 +47,9 @@ class SourceRules:
     def indexes_of(self, name: str) -> tuple[str, ...]:
         return tuple(index for package, index in self.tied if package == name)
 
+    def no_binary(self, name: str) -> bool:
+        return any((package, "no-binary") in self.unsupported for package in (name, "*"))
+
     def ignored_by(self, index: str | None) -> tuple[int, ...]:
         return tuple(status for address, status in self.ignored_errors if address == index)
 
@@ -67,6 +70,8 @@ class Sources:
     as_of: datetime | None = None
     """Files uploaded later don't exist for the run. `model.dates` has the rules."""
     rules: SourceRules = field(default=SourceRules(), repr=False)
+    build_missing: bool = field(default=False, repr=False)
+    """Whatever has no wheel for the target may be built."""
     notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """What the user should know about their own settings."""
     exists: Callable[[str, bool], bool] | None = field(default=None, repr=False, compare=False)
@@ -75,7 +80,8 @@ class Sources:
     @property
     def key(self) -> str:
         """Equal for equal sources. Without rules it is what ledgers of format 1 hold."""
-        return repr(self) + ("" if self.rules == SourceRules() else repr(self.rules))
+        rules = "" if self.rules == SourceRules() else repr(self.rules)
+        return repr(self) + rules + " build-missing" * self.build_missing
 
     @property
     def every_index(self) -> tuple[str | None, ...]:

@@ -31,14 +31,18 @@ def not_as_listed(names: Sequence[str], seen: str) -> str:
     return f"Inconclusive: {which}, and that may be the cause. {seen}".rstrip()
 
 
-def advice(without_wheel: Sequence[str], outcome: Outcome) -> Iterator[str]:
-    """For an end that doesn't behave as claimed. The likeliest reason is how it was rebuilt."""
+def advice(without_wheel: Sequence[str], build: str, outcome: Outcome) -> Iterator[str]:
+    """For an end that doesn't behave as claimed. The likeliest reason is how it was rebuilt.
+
+    `build` is the command that would build what has no wheel, if there is one.
+    """
     if without_wheel:
         yield (
-            f"Not as listed, for want of a wheel: {', '.join(without_wheel[:8])}"
-            f"{' and more' if without_wheel[8:] else ''}. Give the list's own Python with "
-            f"--python, or allow a source build with --build {without_wheel[0]}."
+            f"Not as given, for want of a wheel: {', '.join(without_wheel[:8])}"
+            f"{' and more' if without_wheel[8:] else ''}. Give the end's own Python with "
+            f"--python{', or allow source builds:' if build else '.'}"
         )
+        yield from [f"  {build}"] if build else []
     if _LACKS_A_PACKAGE.search(outcome.error):
         yield (
             "A trial holds only its end's pins. Name what else the command needs in a file "

@@ -1,20 +1,24 @@
-"""From pins to an Environment: published wheels, and source builds where `--build` asks for them.
+"""From pins to an Environment: published wheels, and source builds where the flags allow them.
 
 A build's own environment holds the *anchors*, the packages that it may be compiled against, at the
 trial's versions. Its other build requirements are as they were when the anchors came out. So a
 dependency that changes between trials, and that the compiler never sees, costs no second build.
+A wheel that came out pure is not built again, whatever changes.
 """
 
+import contextlib
 import re
 import tempfile
-from collections.abc import Callable
-from dataclasses import replace
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TypeAlias
 
 from filelock import FileLock
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from knowngood.host.files import write_whole
 from knowngood.host.uv import NO_ROOM, NoSolution, Uninstallable, Uv
@@ -24,10 +28,12 @@ from knowngood.model.build import Build, BuildRules
 from knowngood.model.digest import digest
 from knowngood.model.environment import Environment
 from knowngood.model.errors import BadInput, ToolError
-from knowngood.model.pins import File, Pins, freeze, spell
+from knowngood.model.pins import File, Pins, as_text, freeze, spell
 from knowngood.model.progress import Progress
 from knowngood.model.redact import redact
 from knowngood.model.requirements import applying
+from knowngood.resolve.build_tools import asked_by_backend, tool_days, undeclared
+from knowngood.resolve.missing import without_wheel
 from knowngood.resolve.resolver import Resolver
 from knowngood.resolve.sdists import DownloadedSdist
 from knowngood.resolve.toolchain import Toolchain, find_toolchain
@@ -37,8 +43,19 @@ Fits: TypeAlias = Callable[[File, Pins], bool]
 
 _VERSION = 1
 """Raise it when the way that wheels are built changes."""
-_ERROR_LINE = re.compile(r"(?m)^.*(?:\berror: |\wError: ).*")
+_ERROR_LINE = re.compile(r"(?m)^.*(?:\b[Ee]rror: |\wError: |^error in ).*")
 _KILLED = re.compile(r"Killed signal|signal 9|out of memory|Cannot allocate memory", re.IGNORECASE)
+_MOST_ADDITIONS = 4
+_WORTH_A_RETRY = 60
+"""A build that fails within these seconds is tried again with the tools of another day."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    why: str
+    lacks: Sequence[str] = ()
+    """Tools that it turned out to need."""
+    seconds: float = 0
 
 
 def _is_pure(wheel: File, pins: Pins) -> bool:
@@ -53,34 +70,61 @@ class Builder:
         self._catalog, self._index = resolver.catalog, resolver.catalog.index
         self._environments: Memo[Environment] = Memo()
         self._toolchains: Memo[Toolchain] = Memo()
-        self._failures: dict[str, str] = {}
+        self._said: set[str] = set()
+        self._failures: dict[str, _Failure | None] = {}
 
-    def environment(self, pins: Pins, fits: Fits = _is_pure) -> Environment:
-        """Raises `Uninstallable` where a wheel is missing, or doesn't build."""
+    def environment(self, pins: Pins, fits: Fits = _is_pure, tools: bool = False) -> Environment:
+        """Raises `Uninstallable` where a wheel is missing, or doesn't build.
+
+        The user's `no-binary` doesn't reach the `tools` of a build, which would have no end.
+        """
+        catalog, named = self._catalog, self._index.sources.build
 
         def make() -> Environment:
-            names = sorted(self._index.sources.build & pins.keys())
-            releases = [self._catalog.release(name, pins[name], pins) for name in names]
-            builds = {
-                release.name: self._build(release.sdist, pins, fits)
-                for release in releases
-                if release and release.sdist and self._catalog.may_build(release)
-                if not (release.wheel and fits(release.wheel, pins))
-            }
+            builds = {}
+            for name in sorted(pins.keys() if catalog.builds_missing else named & pins.keys()):
+                release = catalog.release(name, pins[name], pins)
+                if not (release and release.sdist and catalog.may_build(release)):
+                    continue
+                wheel = release.wheel
+                if not (wheel and (fits(wheel, pins) if name in named else tools)):
+                    builds[name] = self._build(release.sdist, pins, fits)
             files = each(
-                lambda name: builds[name].wheel if name in builds else self._published(name, pins),
+                lambda n: builds[n].wheel if n in builds else self._published(n, pins, tools),
                 sorted(pins),
             )
             return Environment(tuple(files), self._index.sources.under(pins), (*builds.values(),))
 
-        return self._environments.get((freeze(pins), fits), make)
+        return self._environments.get((freeze(pins), fits, tools), make)
 
-    def _published(self, name: str, pins: Pins) -> File:
+    def build_missing(self, pins: Pins) -> bool:
+        """Build those of `pins` that have no wheel. Returns whether `pins` must be chosen again,
+        because one doesn't build, or requires other things than its sdist suggested."""
+        catalog = self._catalog
+
+        def build(name: str) -> bool:
+            pin = name, pins[name]
+            release = catalog.release(*pin)
+            if not (release and release.sdist and catalog.may_build(release)):
+                return False
+            likely = set(catalog.requirements(*pin))
+            try:
+                catalog.built[pin] = self._made(release.sdist, pins, _is_pure).wheel
+            except Uninstallable as why:
+                catalog.unbuildable[pin] = str(why)
+                self._progress.say(f"{name} {pins[name]} doesn't build: {why}")
+                return True
+            return set(catalog.requirements(*pin)) != likely
+
+        names = without_wheel(catalog, pins).keys() - self._index.sources.build
+        return any([build(name) for name in sorted(names)])  # noqa: C419
+
+    def _published(self, name: str, pins: Pins, tool: bool) -> File:
         if (wheel := self._catalog.wheel(name, pins[name], pins)) is None:
             raise Uninstallable(f"{name} {pins[name]} has no wheel for the target")
         # A file or a build that was asked for by name is the user's choice over their settings.
         if not (wheel.direct or wheel.version.local or name in self._catalog.base.pins):
-            self._refuse_unsupported(name)
+            self._refuse_unsupported(name, tool)
         if why := self._catalog.blocked.get((name, wheel.version)):
             raise Uninstallable(why)
         try:
@@ -88,43 +132,103 @@ class Builder:
         except Blocked as error:
             raise Uninstallable(error.cause) from None
 
-    def _refuse_unsupported(self, name: str) -> None:
+    def _refuse_unsupported(self, name: str, tool: bool) -> None:
         sources = self._index.sources
         for package, setting in sources.rules.unsupported:
-            if package in (name, "*") and name not in sources.build:
+            if package not in (name, "*") or name in sources.build:
+                continue
+            if setting == "no-binary" and self._catalog.builds_missing:
+                if not tool:
+                    raise Uninstallable(f"{name} is under your no-binary, and has no sdist")
+            else:
+                build = "Add --build-missing to build it. " * (setting == "no-binary")
                 raise BadInput(
                     f"Your uv would install other files for {name} than knowngood can try, "
                     f"because of its setting {setting}.",
-                    "Name what it would take with --index, --find-links, --with or --build, "
+                    f"{build}{'Or name' if build else 'Name'} what it would take with --index, "
+                    "--find-links, --with or --build, "
                     "and run without that setting (UV_NO_CONFIG=1 ignores uv's files).",
                 )
 
     def _build(self, file: File, pins: Pins, fits: Fits) -> Build:
         try:
-            sdist = self._catalog.sdists.get(file)
-            tools, anchors = self._toolchain(sdist), self._anchors(sdist, pins)
-            needed = self._build_requirements(sdist, anchors, pins)
-            inside = self.environment({n: v for n, v in needed.items() if n != file.name}, fits)
-            wheel = self._cached_wheel(sdist, inside, tools, anchors)
-            self._verify(wheel, pins)
-        except (NoSolution, Uninstallable) as why:
+            build = self._made(file, pins, fits)
+            self._verify(build.wheel, pins)
+        except Uninstallable as why:
             raise Uninstallable(f"{file.name} {file.version} doesn't build: {why}") from None
+        return build
+
+    def _made(self, file: File, pins: Pins, fits: Fits) -> Build:
+        sdist = self._catalog.sdists.get(file)
+        tools, anchors = self._toolchain(sdist), self._anchors(sdist, pins)
+        # These two are shaped by no pin, so they are found without resolving their tools.
+        pure = f"built {digest(sdist.file.sha256, tools.env, self._index.target.minor_python)}"
+        alone = f"{pure} {digest(tools.compilers, self._uv.python.build)}"
+        if made := self._kept(pure) or (None if anchors else self._kept(alone)):
+            wheel, inside = made
+        else:
+            wheel, inside = self._with_fitting_tools(sdist, tools, anchors, pins, fits)
+            if _is_pure(wheel, pins) or not anchors:
+                key = pure if _is_pure(wheel, pins) else alone
+                self._index.store.write(key, [wheel.url, as_text(inside)])
+        if wheel.version != file.version:
+            raise Uninstallable(f"it comes out as {wheel.filename}")
         extra = {name: version for name, version in inside.items() if pins.get(name) != version}
-        return Build(wheel, sdist.file, anchors, extra, tools.env, tools.compilers, sdist.cuda)
+        against = {} if _is_pure(wheel, pins) else anchors
+        return Build(wheel, sdist.file, against, extra, tools.env, tools.compilers, sdist.cuda)
+
+    def _kept(self, key: str) -> tuple[File, Pins] | None:
+        if kept := self._index.store.read(key):
+            with contextlib.suppress(BadInput):  # The wheel has been pruned.
+                return self._index.file_at(kept[0]), {n: Version(v) for n, v in kept[1].items()}
+        return None
+
+    def _with_fitting_tools(
+        self, sdist: DownloadedSdist, tools: Toolchain, anchors: Pins, pins: Pins, fits: Fits
+    ) -> tuple[File, Pins]:
+        """The wheel, and the environment that built it."""
+        wheels = [self._catalog.wheel(name, version, pins) for name, version in anchors.items()]
+        times = [file.uploaded for file in (sdist.file, *wheels) if file and file.uploaded]
+        failures, conflict, added = list[_Failure](), "", list[str]()
+        for day in tool_days(max(times, default=None), self._index.target.python):
+            try:
+                for _ in range(_MOST_ADDITIONS):
+                    needed = self._build_requirements(sdist, anchors, pins, day, added)
+                    others = {n: v for n, v in needed.items() if n != sdist.file.name}
+                    inside = self.environment(others, fits, tools=True)
+                    made = self._cached_wheel(sdist, inside, tools, anchors, asked=bool(added))
+                    if isinstance(made, File):
+                        return made, inside
+                    failure = made
+                    if set(failure.lacks) <= set(added):
+                        break
+                    added += failure.lacks
+                failures.append(failure)
+                if failure.seconds > _WORTH_A_RETRY:
+                    break
+            except NoSolution as why:
+                conflict = str(why)
+        raise Uninstallable(failures[0].why if failures else conflict)
 
     def _toolchain(self, sdist: DownloadedSdist) -> Toolchain:
-        what, gpus = f"{sdist.file.name} {sdist.file.version}", self._index.target.gpus
-        tools = self._toolchains.get(
-            sdist.cuda, lambda: find_toolchain(what, sdist.cuda, gpus, self._rules.gpu_variables)
-        )
-        return replace(tools, env={**tools.env, **self._rules.env.get(sdist.file.name, {})})
+        name, gpus, rules = sdist.file.name, self._index.target.gpus, self._rules
+        what = f"{name} {sdist.file.version}"
+        try:
+            tools = self._toolchains.get(
+                sdist.cuda, lambda: find_toolchain(what, sdist.cuda, gpus, rules.gpu_variables)
+            )
+        except BadInput as error:
+            if name in self._index.sources.build:
+                raise
+            raise Uninstallable(str(error)) from None
+        return replace(tools, env={**tools.env, **rules.env.get(name, {}), **rules.given})
 
     def _anchors(self, sdist: DownloadedSdist, pins: Pins) -> Pins:
         """What it may be compiled against, whichever versions its build requirements name."""
         catalog, own = self._catalog, sdist.file.name
         tools = {str(canonicalize_name(tool.name)) for tool in sdist.tools}
         used = {r.name for r in catalog.requirements(own, sdist.file.version)}
-        always = {*self._rules.linked, *catalog.asked}
+        always = {*self._rules.linked, *(catalog.asked if own in self._index.sources.build else ())}
 
         def compiled(name: str) -> bool:
             wheel = catalog.wheel(name, pins[name], pins)
@@ -138,23 +242,29 @@ class Builder:
             and (name in always or (name in tools & used and compiled(name)))
         }
 
-    def _build_requirements(self, sdist: DownloadedSdist, anchors: Pins, pins: Pins) -> Pins:
-        catalog = self._catalog
-        wanted = [catalog.line(name, pins) for name in anchors]
+    def _build_requirements(
+        self,
+        sdist: DownloadedSdist,
+        anchors: Pins,
+        pins: Pins,
+        day: datetime | None,
+        added: Sequence[str],
+    ) -> Pins:
+        wanted = [*(self._catalog.line(name, pins) for name in anchors), *added]
         wanted += [
             str(t) for t in applying(sdist.tools, self._index.target) if t.name not in anchors
         ]
-        wheels = [catalog.wheel(name, version, pins) for name, version in anchors.items()]
-        times = [file.uploaded for file in (sdist.file, *wheels) if file and file.uploaded]
-        day = max(times).replace(microsecond=0) + timedelta(days=1) if times else None
-        try:
-            return self._resolver.resolve_requirements(wanted, anchors, day)
-        except NoSolution:
-            return self._resolver.resolve_requirements(wanted, anchors)
+        return self._resolver.resolve_requirements(wanted, anchors, day, tools=True)
 
     def _cached_wheel(
-        self, sdist: DownloadedSdist, inside: Environment, tools: Toolchain, anchors: Pins
-    ) -> File:
+        self,
+        sdist: DownloadedSdist,
+        inside: Environment,
+        tools: Toolchain,
+        anchors: Pins,
+        asked: bool,
+    ) -> File | _Failure:
+        """`asked` says that its backend has already named the tools that it wants."""
         shape = (sdist.file.sha256, [f.sha256 for f in inside.files], tools.compilers, tools.env)
         key = digest(_VERSION, *shape, self._uv.python.build, self._index.target.platform)[:16]
         folder = self._uv.cache.root / "builds" / key
@@ -163,29 +273,37 @@ class Builder:
             if not any(folder.glob("*.whl")) and key not in self._failures:
                 what = f"{sdist.file.name} {sdist.file.version}"
                 against = f" against {spell(anchors)}" if anchors else ""
-                self._progress.say(f"Building {what} from source{against}. The wheel is kept.")
+                if (line := f"Building {what} from source{against}.") not in self._said:
+                    self._said.add(line)
+                    self._progress.say(f"{line} The wheel is kept.")
                 self._progress.step(f"Building {what}")
-                self._failures[key] = self._compile(sdist, inside, tools, folder)
-        if self._failures.get(key):
-            raise Uninstallable(self._failures[key])
-        return self._index.file_at(str(next(folder.glob("*.whl"))))
+                self._failures[key] = self._compile(sdist, inside, tools, folder, asked)
+        return self._failures.get(key) or self._index.file_at(str(next(folder.glob("*.whl"))))
 
     def _compile(
-        self, sdist: DownloadedSdist, inside: Environment, tools: Toolchain, folder: Path
-    ) -> str:
-        """Why it failed. Empty once the wheel is in `folder`."""
+        self,
+        sdist: DownloadedSdist,
+        inside: Environment,
+        tools: Toolchain,
+        folder: Path,
+        asked: bool,
+    ) -> _Failure | None:
+        """None once the wheel is in `folder`."""
         with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as made:
             scratch, venv = Path(made), Path(made, "env")
             self._uv.install(venv, inside.files, inside.sources)
-            source = sdist.unpack(scratch / "source")
+            source, python = sdist.unpack(scratch / "source"), venv / "bin/python"
             env = tools.variables(venv, scratch)
-            ended = self._uv.build(source, venv / "bin/python", scratch / "out", env)
+            more = [] if asked else asked_by_backend(sdist, source, python, env)
+            if lacks := self._unmet(map(Requirement, more), inside):
+                return _Failure(f"its build needs {lacks[0]}", [str(r) for r in lacks])
+            ended = self._uv.build(source, python, scratch / "out", env)
             output = redact(ended.output.replace(made, "<build>"))
             write_whole(log := folder / "build.log", output)
             if ended.status == 0:
                 wheel = next((scratch / "out").glob("*.whl"))
                 wheel.replace(folder / wheel.name)
-                return ""
+                return None
         if ended.status < 0 or NO_ROOM.search(output) or _KILLED.search(output):
             raise ToolError(
                 f"The build of {sdist.file.name} ran out of memory or disk; its log is {log}.",
@@ -193,14 +311,26 @@ class Builder:
             )
         first = _ERROR_LINE.search(output)
         said = first[0].strip()[-300:] if first else f"status {ended.status}"
-        return f"{said} (see {log.relative_to(self._uv.cache.root)} in the cache)"
+        own = self._catalog.requirements(sdist.file.name, sdist.file.version)
+        return _Failure(
+            f"{said} (see {log.relative_to(self._uv.cache.root)} in the cache)",
+            undeclared(output, self._rules.undeclared, own),
+            ended.seconds,
+        )
+
+    def _unmet(self, requirements: Iterable[Requirement], pins: Pins) -> list[Requirement]:
+        return [
+            r
+            for r in applying(requirements, self._index.target)
+            if not (r.name in pins and r.specifier.contains(pins[r.name], prereleases=True))
+        ]
 
     def _verify(self, wheel: File, pins: Pins) -> None:
-        """A build works out its own version and requirements, which may not be the listed ones."""
-        if wheel.version != pins.get(wheel.name):
-            raise Uninstallable(f"it comes out as {wheel.filename}")
+        """A build works out its own requirements, which may not be the listed ones."""
         overridden = {canonicalize_name(r.name) for r in self._index.sources.overrides}
-        for r in applying(self._index.metadata(wheel).requires, self._index.target):
-            met = r.name in pins and r.specifier.contains(pins[r.name], prereleases=True)
-            if not met and r.name not in overridden:
+        stated = {r.name for r in self._catalog.requirements(wheel.name, wheel.version)}
+        for r in self._unmet(self._index.metadata(wheel).requires, pins):
+            # A search may break a requirement on purpose, and a list may as its author did.
+            known = wheel.name not in self._index.sources.build and r.name in stated
+            if not known and r.name not in overridden:
                 raise Uninstallable(f"once built it requires {r}; add that with --with")

@@ -1,5 +1,6 @@
 """Which releases exist for a run, which file each one means, and what it requires."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -9,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.index.client import Index
+from knowngood.index.pages import ONLY_SDIST
 from knowngood.index.threads import Memo, each
 from knowngood.index.web import Blocked
 from knowngood.model.base import Base
@@ -38,6 +40,13 @@ class Catalog:
         """What the user installs by name, with its extras."""
         self.blocked: dict[tuple[str, Version], str] = {}
         """The releases whose source refused their wheel, and how. They can't be tried."""
+        self.builds_missing = index.sources.build_missing
+        self.needed: set[tuple[str, Version]] = set()
+        """Releases without a wheel that a requirement or a list calls for."""
+        self.built: dict[tuple[str, Version], File] = {}
+        """The wheels that were built for those. Their requirements are the true ones."""
+        self.unbuildable: dict[tuple[str, Version], str] = {}
+        """Those that didn't build, and why. They are stepped over."""
         self._direct: dict[str, dict[Version, Release]] = {}
         self._templated: Memo[dict[Version, Release]] = Memo()
         self._requirements: Memo[Sequence[Requirement]] = Memo()
@@ -46,6 +55,12 @@ class Catalog:
         urls = [r.url for r in (*index.sources.overrides, *asked.values()) if r.url]
         for wheel in (*self.base.direct, *direct, *map(index.file_at, urls)):
             self.add_direct(wheel)
+
+    def as_if_building(self) -> "Catalog":
+        """As it would be with `--build-missing`. A catalog itself builds nothing."""
+        twin = copy.copy(self)
+        twin.builds_missing, twin.needed, twin._requirements = True, set(), Memo()
+        return twin
 
     def add_direct(self, wheel: File) -> None:
         """Let a wheel given by its address stand for its version, unless one already does."""
@@ -113,10 +128,23 @@ class Catalog:
         return dict(zip(names, each(self.releases, names), strict=True))
 
     def may_build(self, release: Release | None) -> bool:
-        """Whether `--build` names it, and it has an sdist."""
-        if release is None or release.sdist is None:
+        """Whether it has an sdist, and `--build` names it or `--build-missing` covers it.
+
+        Unless it is needed, the latter leaves out a compiled release whose wheels are for other
+        Pythons while its neighbours have one for ours: a bisection would compile them all.
+        """
+        if release is None or release.sdist is None or release.name in self.base.pins:
             return False
-        return release.name in self.index.sources.build and release.name not in self.base.pins
+        name, sources = release.name, self.index.sources
+        if name in sources.build:
+            return True
+        if not self.builds_missing or (name, release.version) in self.unbuildable:
+            return False
+        if release.wheel:
+            return sources.rules.no_binary(name)
+        if release.unfit == ONLY_SDIST or (name, release.version) in self.needed:
+            return True
+        return not any(other.wheel for other in self.releases(name))
 
     def or_built(self, release: Release) -> Release:
         """For the searches, which skip a release with no wheel: its sdist counts if it may."""
@@ -125,8 +153,11 @@ class Catalog:
 
     def metadata_wheel(self, release: Release | None) -> File | None:
         """For a release that may be built: a wheel that holds only its sdist's metadata."""
-        sdist = release.sdist if release and self.may_build(release) else None
-        return sdist and self.sdists.metadata_wheel(sdist)
+        if not (release and release.sdist and self.may_build(release)):
+            return None
+        likely = release.name not in self.index.sources.build  # For those, uv runs the sdist.
+        built = self.built.get((release.name, release.version))
+        return built or self.sdists.metadata_wheel(release.sdist, likely)
 
     def requirements(self, name: str, version: Version, extra: str = "") -> Sequence[Requirement]:
         """What it declares for the target, with overrides applied; or what `extra` adds."""
@@ -140,7 +171,9 @@ class Catalog:
             of_base = self._base_overrides if name in self.base.versions else {}
             return added_by(declared, self.index.target, extra, {**of_base, **self._overrides})
 
-        return self._requirements.get((name, version, extra), read)
+        pin = name, version
+        known = self.builds_missing, pin in self.needed, pin in self.built
+        return self._requirements.get((name, version, extra, known), read)
 
     def prefetch(self, pins: Iterable[tuple[str, Version]]) -> None:
         each(lambda pin: self.requirements(*pin), pins)

@@ -1,5 +1,6 @@
 """From requirements to pins. uv chooses the versions; the catalog says which file each one is."""
 
+import copy
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from knowngood.model.progress import Progress
 from knowngood.model.sources import Sources
 from knowngood.resolve.candidates import base_conflict
 from knowngood.resolve.catalog import Catalog
+from knowngood.resolve.missing import note_needed, outline_folders
 
 Remember: TypeAlias = Callable[[Sequence[object], float, Callable[[], Any]], Any]
 """Given a key, an age in seconds and a function: its result, from a cache that outlives the run."""
@@ -51,6 +53,12 @@ class Resolver:
     def notes(self) -> list[str]:
         """For the end of an answer."""
         return [f"{pin} was passed over: its source refuses its wheel." for pin in self._blocked]
+
+    def as_if_building(self) -> "Resolver":
+        """To learn what `--build-missing` would need. A resolver itself builds nothing."""
+        twin = copy.copy(self)
+        twin.catalog = self.catalog.as_if_building()
+        return twin
 
     def resolve(
         self,
@@ -87,15 +95,37 @@ class Resolver:
         day: datetime | None = None,
         prefer: Pins | None = None,
         caps: Sequence[object] = (),
+        tools: bool = False,
     ) -> Pins:
-        """Raises `NoSolution`. `beside` fills the sources' addresses."""
+        """Raises `NoSolution`. `beside` fills the sources' addresses.
+
+        The `tools` of a build call for no further build.
+        """
+        catalog, prefer = self.catalog, prefer or {}
+        if tools or not catalog.builds_missing:
+            return self._resolve(requirements, beside, day, prefer, caps)
+        note_needed(catalog, requirements, caps, day, prefer)
+        while True:  # A conflict may lead uv to older releases, which have other dependencies.
+            found = self._resolve(requirements, beside, day, prefer, caps)
+            declared = [r for pin in found.items() for r in catalog.requirements(*pin)]
+            if not note_needed(catalog, declared, caps, day, prefer):
+                return found
+
+    def _resolve(
+        self,
+        requirements: Sequence[object],
+        beside: Pins,
+        day: datetime | None,
+        prefer: Pins,
+        caps: Sequence[object],
+    ) -> Pins:
         catalog, base = self.catalog, self.catalog.base.pins
         beside = {**base, **beside}
         sources = self._sources(beside, day)
         limits = [*map(str, caps), *(catalog.line(name, base, extras=False) for name in base)]
         sources, limits = _with_user_limits(sources, requirements, limits)
         for _ in range(_MOST_CORRECTIONS):
-            chosen = self._compile_unblocked(requirements, sources, limits, prefer or {})
+            chosen = self._compile_unblocked(requirements, sources, limits, prefer)
             found = {name: Version(package["version"]) for name, package in chosen.items()}
             for name, package in chosen.items():
                 # A dependency may be required by its address, which only resolving brings to light.
@@ -158,7 +188,7 @@ class Resolver:
     def _sources(self, beside: Pins, day: datetime | None) -> Sources:
         """As uv is given them. It runs an sdist only where nothing else gives its requirements."""
         catalog, sources = self.catalog, self.catalog.index.sources.under(beside)
-        links, sdists = list(sources.find_links), set()
+        links, sdists = [*sources.find_links, *outline_folders(catalog, day)], set()
         for name in sorted(sources.build - catalog.base.pins.keys()):
             if name not in beside:  # a dependency: uv can't be told to mix wheels and sdists
                 releases = catalog.releases(name, beside)

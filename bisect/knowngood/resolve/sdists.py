@@ -1,10 +1,14 @@
 """An sdist on disk, and what it says without being run."""
 
 import hashlib
+import importlib.metadata
 import io
+import os
+import re
 import shutil
 import tarfile
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,12 +21,17 @@ from knowngood.host.uv import Uninstallable
 from knowngood.index.client import Index
 from knowngood.index.listings import local_path
 from knowngood.index.threads import Memo
+from knowngood.index.web import Blocked
 from knowngood.model.errors import ToolError
 from knowngood.model.pins import File
 from knowngood.model.toml import load_toml
 from knowngood.wheels.repack import pure_wheel
 
 _DEFAULT_TOOLS = ("setuptools>=40.8", "wheel")
+_DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_READ = re.compile(
+    r"[^/]+/(PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/requires\.txt)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +43,10 @@ class DownloadedSdist:
     """What `build-system.requires` asks for."""
     metadata: bytes | None
     """PKG-INFO, where it states the requirements."""
+    likely_metadata: bytes
+    """With the requirements that setuptools noted on the author's machine, or else with none."""
+    backend: tuple[str, ...]
+    """Its name and import paths, where it may ask for more tools than `tools`."""
     cuda: bool
 
     def unpack(self, folder: Path) -> Path:
@@ -61,17 +74,18 @@ class Sdists:
         """Raises `Uninstallable` if it can't be read."""
         return self._fetched.get(file.url, lambda: self._fetch(file))
 
-    def metadata_wheel(self, file: File) -> File | None:
-        """A wheel that holds only the sdist's PKG-INFO, if that states its requirements."""
+    def metadata_wheel(self, file: File, likely: bool = False) -> File | None:
+        """A wheel that holds only the sdist's requirements, if it states them or `likely` do."""
         try:
             sdist = self.get(file)
         except Uninstallable:
             return None
-        if sdist.metadata is None:
+        if sdist.metadata is None and not likely:
             return None
-        folder = sdist.path.parent / "outline"
+        folder = sdist.path.parent / ("outline" if sdist.metadata else "likely")
+        metadata = sdist.metadata or sdist.likely_metadata
         path = next(folder.glob("*.whl"), None)
-        path = path or pure_wheel(folder, file.name, file.version, sdist.metadata, {})
+        path = path or pure_wheel(folder, file.name, file.version, metadata, {})
         return self._index.file_at(str(path))
 
     def _fetch(self, file: File) -> DownloadedSdist:
@@ -93,13 +107,16 @@ class Sdists:
     def _download(self, file: File) -> bytes:
         if path := local_path(file.url):
             return path.read_bytes()
-        self._index.download(file, content := io.BytesIO())
+        try:
+            self._index.download(file, content := io.BytesIO())
+        except Blocked as error:
+            raise Uninstallable(error.cause) from None
         return content.getvalue()
 
 
 def _read(file: File, path: Path) -> DownloadedSdist:
     def wanted(name: str) -> bool:
-        return name.removeprefix("./").partition("/")[2] in ("PKG-INFO", "pyproject.toml")
+        return bool(_READ.fullmatch(name.removeprefix("./")))
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as zipped:
@@ -116,4 +133,25 @@ def _read(file: File, path: Path) -> DownloadedSdist:
     dynamic = "requires-dist" in map(str.lower, fields.get("dynamic", []))
     static = Version(fields.get("metadata_version", "1")) >= Version("2.2") and not dynamic
     metadata = top["PKG-INFO"] if static or "requires_dist" in fields else None
-    return DownloadedSdist(file, path, tools, metadata, any(name.endswith(".cu") for name in names))
+    backend = system.get("build-backend", _DEFAULT_BACKEND), *system.get("backend-path", ())
+    setup = top.get("setup.py", b"") + top.get("setup.cfg", b"")
+    asks_more = b"setup_requires" in setup or not backend[0].startswith("setuptools.")
+    cuda = any(name.endswith(".cu") for name in names)
+    likely = _likely_metadata(file, top)
+    return DownloadedSdist(file, path, tools, metadata, likely, backend if asks_more else (), cuda)
+
+
+def _likely_metadata(file: File, top: Mapping[str, bytes]) -> bytes:
+    head = f"Metadata-Version: 2.1\nName: {file.name}\nVersion: {file.version}\n"
+    texts = {"METADATA": head, "requires.txt": top.get("requires.txt", b"").decode(errors="ignore")}
+
+    class EggInfo(importlib.metadata.Distribution):
+        def read_text(self, filename: str) -> str | None:
+            return texts.get(filename)
+
+        def locate_file(self, path: str | os.PathLike[str]) -> Path:
+            return Path(path)
+
+    requires = "".join(f"Requires-Dist: {line}\n" for line in EggInfo().requires or ())
+    extras = sorted(set(re.findall(r'extra == "([^"]+)"', requires)))
+    return (head + "".join(f"Provides-Extra: {extra}\n" for extra in extras) + requires).encode()
