@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 from pathlib import Path
 
 from knowngood.host.files import files_under, sha256_of
@@ -30,6 +31,7 @@ def key_of(spec: TrialSpec, host: Mapping[str, str]) -> str:
         # A variable that names a file, as for a library's settings, stands for its contents.
         {name: sha256_of(path) for name, path in named.items() if os.path.isfile(path)},
         *([{"cases": probe.only_cases}] if probe.only_cases else []),
+        *([astuple(probe.suite)] if probe.suite else []),
         *([probe.deployment.as_json()] if probe.deployment else []),
     )
 
@@ -57,6 +59,6 @@ def _sources(probe: Probe) -> Iterator[tuple[Path, Path]]:
             if not (glob.has_magic(pattern) and within_output(match, probe.folder)):
                 yield from ((probe.folder, path) for path in files_under(match))
     # A script that the command names counts even where `inputs` forgot it.
-    for word in probe.command if probe.inputs is not None else ():
+    for word in probe.command:
         if os.path.isfile(probe.folder / word):
             yield probe.folder, probe.folder / word

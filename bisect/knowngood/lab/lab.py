@@ -15,7 +15,7 @@ from knowngood.index.threads import Memo
 from knowngood.lab import leftovers, reads
 from knowngood.lab.environments import Venv
 from knowngood.lab.keys import key_of
-from knowngood.lab.ledger import Ledger
+from knowngood.lab.ledger import Ledger, unfinished_key
 from knowngood.lab.runner import Runner, TrialSpec
 from knowngood.lab.runs import Run, judge
 from knowngood.lab.upgrades import with_mixes
@@ -103,6 +103,11 @@ class Lab:
         """Announce a verdict that a search drew from many measured runs."""
         self._progress.trial(self._label(pins), outcome, False)
 
+    def replace_probe(self, probe: Probe) -> None:
+        """From now on, run this in place of the probe with its name."""
+        self.probes = tuple(probe if own.name == probe.name else own for own in self.probes)
+        self.routine = routine_probes(self.probes)
+
     def distrust_ledger(self) -> None:
         """Forget every outcome. From now on each trial is run, and replaces the ledger's."""
         self._trusts_ledger, self._outcomes = False, Memo()
@@ -181,9 +186,9 @@ class Lab:
         outcomes = dict(zip(longest_first, self.side_by_side(run, longest_first), strict=True))
         return [outcomes[probe] for probe in probes]
 
-    def survey(self, pins: Pins, probe: Probe) -> Outcome:
+    def survey(self, pins: Pins, probe: Probe, attempt: int = 0) -> Outcome:
         """A probe that is none of the lab's own, from the ledger where it is there."""
-        return self._outcome(pins, probe, 0)
+        return self._outcome(pins, probe, attempt)
 
     def run_repro(self, script: str, pins: Pins, probe: Probe) -> Outcome:
         """Run a PEP 723 script that should end as `probe` does under `pins`."""
@@ -191,7 +196,9 @@ class Lab:
 
     def knows(self, pins: Pins, probe: Probe, attempt: int = 0) -> bool:
         """Whether the outcome is to be had without running anything."""
-        if self._outcomes.peek((freeze(pins), probe.name, probe.only_cases, attempt, "")):
+        if self._outcomes.peek(
+            (freeze(pins), probe.name, probe.only_cases, probe.suite, attempt, "")
+        ):
             return True
         with contextlib.suppress(Uninstallable):
             return self._recall(self._key(self._spec(pins, probe)), probe, attempt) is not None
@@ -243,7 +250,10 @@ class Lab:
         """None where it runs code that the key can't see, and that may change between runs."""
         probe, own_code = spec.probe, {**spec.env, **spec.passed}.get("PYTHONPATH")
         reusable = not own_code if probe.script else probe.inputs is not None
-        return key_of(spec, self.runner.host(probe)) if reusable and not probe.metric else None
+        if probe.metric or not (reusable or probe.resume_as):
+            return None
+        key = key_of(spec, self.runner.host(probe))
+        return key if reusable else unfinished_key(probe.resume_as, key)
 
     def _recall(self, key: str | None, probe: Probe, attempt: int) -> Run | None:
         """An imported run is refused if it names a GPU that its key does not."""
@@ -276,7 +286,7 @@ class Lab:
                 self._ledger.record(key, attempt, probe.name, spell(pins), run)
             return self._log(pins, spec, run)
 
-        asked = freeze(pins), probe.name, probe.only_cases, attempt, script
+        asked = freeze(pins), probe.name, probe.only_cases, probe.suite, attempt, script
         return self._outcomes.get(asked, find)
 
     def _run(self, pins: Pins, spec: TrialSpec, cancel: threading.Event | None = None) -> Run:

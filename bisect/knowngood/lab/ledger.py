@@ -31,6 +31,13 @@ PRAGMA user_version = {FORMAT};
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _UNJUDGED_SECONDS = 3600
 """How long "cannot judge" is believed. Its cause, such as a busy GPU, may pass."""
+_UNFINISHED = "unfinished "
+_UNFINISHED_SECONDS = 24 * 3600
+
+
+def unfinished_key(search: str, key: str) -> str:
+    """For a run that may have read more than its key holds. It serves only to resume `search`."""
+    return f"{_UNFINISHED}{search} {key}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +63,10 @@ class Ledger:
         for text, written, checksum in () if self._fresh else self.execute(query, key, attempt):
             if checksum == digest(key, attempt, text):
                 run = Run.of(json.loads(text))
-                if run.status != 125 or time.time() - written < _UNJUDGED_SECONDS:
+                age = time.time() - written
+                if key.startswith(_UNFINISHED) and (run.status == 125 or age > _UNFINISHED_SECONDS):
+                    return None
+                if run.status != 125 or age < _UNJUDGED_SECONDS:
                     return run
         return None
 
@@ -68,11 +78,17 @@ class Ledger:
         row = key, attempt, entry.probe, entry.pins, text, entry.written, digest(key, attempt, text)
         self.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
 
+    def finished(self, search: str) -> None:
+        """Drop the runs that were kept to resume this search, and any that are too old for that."""
+        statement = "DELETE FROM runs WHERE key GLOB ? AND (key GLOB ? OR written < ?)"
+        own, oldest = unfinished_key(search, "*"), time.time() - _UNFINISHED_SECONDS
+        self.execute(statement, f"{_UNFINISHED}*", own, oldest)
+
     def entries(self) -> Iterator[LedgerEntry]:
-        """Those that are whole, oldest first."""
+        """Those that are whole, oldest first, but for those of unfinished searches."""
         rows = self.execute("SELECT * FROM runs ORDER BY written")
         for key, attempt, probe, pins, text, written, checksum in rows:
-            if checksum == digest(key, attempt, text):
+            if checksum == digest(key, attempt, text) and not key.startswith(_UNFINISHED):
                 yield LedgerEntry(key, attempt, probe, pins, Run.of(json.loads(text)), written)
 
     @contextlib.contextmanager

@@ -23,7 +23,7 @@ from knowngood.host.pythons import Python
 from knowngood.host.run_folders import run_folders_under
 from knowngood.host.uv import NO_ROOM, NoSolution, Uninstallable
 from knowngood.index.threads import Memo
-from knowngood.lab import bytecode, isolation, reads, traces
+from knowngood.lab import bytecode, isolation, reads, suites, traces
 from knowngood.lab.environments import Environments, Venv, venv_in
 from knowngood.lab.leftovers import Leftovers, in_doubt
 from knowngood.lab.runs import MEASURED, Run
@@ -204,9 +204,12 @@ class LocalRunner:
                 env["KNOWNGOOD_PREVIOUS"] = str(scratch / "previous.json")
             if spec.existing:
                 env["KNOWNGOOD_EXISTING"] = "1"
-            if probe.only_cases and not any(_HIDDEN in name for name in probe.only_cases):
+            only = () if any(_HIDDEN in name for name in probe.only_cases) else probe.only_cases
+            if probe.suite:
+                suites.write_plan(scratch / "trace", probe.suite, only)
+            elif only:
                 env["KNOWNGOOD_CASES"] = str(scratch / "cases.json")
-                (scratch / "cases.json").write_text(json.dumps(probe.only_cases))
+                (scratch / "cases.json").write_text(json.dumps(only))
             if probe.script:
                 command, folder = [str(environment.python), str(probe.script)], scratch / "tmp"
             elif found := isolation.program(probe.command[0], probe.folder, env):
@@ -226,7 +229,9 @@ class LocalRunner:
                 ended.status,
                 scrub(ended.output),
                 round(ended.seconds, 2),
-                scrub.report(_report(scratch / "report.json")),
+                scrub.report(
+                    suites.with_tests(_report(scratch / "report.json"), scratch / "trace")
+                ),
                 asdict(device) if device else None,
                 ended.timed_out,
             )
@@ -240,7 +245,7 @@ class LocalRunner:
             isolation.refuse_escape(probe, environment, trace, scratch)
             if leftover := self._leftovers.read_by(trace, spec.files, folder):
                 run = in_doubt(run, scrub(leftover))
-            if probe.inputs is None:
+            if probe.inputs is None and not probe.resume_as:
                 return run
             ours = (shared, shared.resolve(), self.cache.root, environment.folder)
             return replace(run, read=reads.stamps(trace.read, folder, ours, started, scrub.passed))

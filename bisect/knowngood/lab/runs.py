@@ -8,6 +8,7 @@ from typing import Any
 
 from knowngood.failures.reader import error_in
 from knowngood.failures.signatures import signature_of
+from knowngood.model.cases import unexcused
 from knowngood.model.outcome import Evidence, Feature, Outcome, Verdict
 from knowngood.model.redact import redact_excerpt
 from knowngood.model.target import Device
@@ -20,6 +21,8 @@ _NO_MEMORY = re.compile(
 )
 _TAKEN = re.compile(r"(?i)address already in use|can't start new thread|database is locked")
 HARMED = "the environment under test was changed while it ran"
+RUNNER = "test runner"
+"""The key in a run's report that names it, where the cases are tests."""
 MEASURED = "measured"
 """The key in a run's report under which the runner leaves the metric's number."""
 
@@ -102,6 +105,7 @@ def judge(probe: str, run: Run) -> Outcome:
         timed_out=run.timed_out,
         node=run.node,
         cases=_cases(run.report.get("cases")),
+        runner=" ".join(texts(run.report.get(RUNNER))),
         features=_features(run.report.get("features")),
         untested=texts(run.report.get("untested")),
         title=" ".join(texts(run.report.get("title"))),
@@ -111,6 +115,7 @@ def judge(probe: str, run: Run) -> Outcome:
         idle, number = " ".join(texts(run.report.get("idle"))), run.report.get(MEASURED)
         return replace(outcome, idle=idle, measured=number if isinstance(number, float) else None)
     verdict, error, signature = _failure(run)
+    outcome = replace(outcome, lost=unexcused(outcome)) if outcome.runner else outcome
     return replace(outcome, verdict=verdict, error=redact_excerpt(error)[:600], signature=signature)
 
 

@@ -1,4 +1,7 @@
-"""Named cases: a probe runs many and exits 0, and the engine says which of them must pass."""
+"""Named cases: a probe runs many and exits 0, and the engine says which of them must pass.
+
+The tests of a hunt's command are cases too. There, the test runner is told which needn't pass.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -9,6 +12,12 @@ from knowngood.model.wording import first_few
 
 LOST = "a required case fails"
 """The signature of every such failure, whichever cases it is and whatever their errors say."""
+CRASHED = "the interpreter ended while it ran"
+"""The error of a test that began, and has no result."""
+EXCUSED = "excused: "
+"""Starts the error of a test whose failure the runner didn't count."""
+MIXED = "it also passed once: "
+"""In the error of a test that one command ran more than once, with different results."""
 _MOST_NAMED = 4
 
 
@@ -20,10 +29,14 @@ def failing(outcome: Outcome) -> list[str]:
     return [name for name, error in outcome.cases.items() if error is not None]
 
 
+def unexcused(outcome: Outcome) -> tuple[str, ...]:
+    return tuple(n for n in failing(outcome) if not str(outcome.cases[n]).startswith(EXCUSED))
+
+
 def requiring(outcome: Outcome, names: Collection[str]) -> Outcome:
     """A pass becomes a failure if any of these cases fails."""
     lost = tuple(name for name in failing(outcome) if name in names)
-    if not (outcome.passed and lost):
+    if outcome.runner or not (outcome.passed and lost):  # A test runner judges for itself.
         return outcome
     by_error: dict[str | None, list[str]] = {}
     for name in lost:

@@ -66,7 +66,9 @@ class Outcome:
     cases: Mapping[str, str | None] = field(default_factory=dict, repr=False, hash=False)
     """Each named case that it ran, with its error. None for one that passed."""
     lost: tuple[str, ...] = ()
-    """The required cases that make it a failure, though the probe itself exited 0."""
+    """The cases that make it a failure. Unless they are tests, the probe itself exited 0."""
+    runner: str = ""
+    """`pytest` or `unittest`, where the cases are the tests that a command ran with it."""
     label: str = ""
     features: tuple[Feature, ...] = ()
     untested: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from knowngood.model.deployment import Deployment, DeploymentSource
 from knowngood.model.metric import Metric
 from knowngood.model.sources import Sources
+from knowngood.model.suite import SuitePlan
 from knowngood.model.upgrade import Sides
 
 
@@ -39,6 +40,10 @@ class Probe:
     """It is declared to report named cases, so a search runs it only on the pins that it chose."""
     only_cases: tuple[str, ...] = ()
     """The cases that this run asks for. Empty: all of them."""
+    suite: SuitePlan | None = None
+    """Given for a hunt's command, whose pytest or unittest tests are then its cases."""
+    resume_as: str = ""
+    """For a command without `inputs`: the ledger keeps its runs under this name, until it ends."""
     label: str = ""
     """How a pass is shown, where the name could mislead."""
     reads_deployment: bool = False

@@ -42,7 +42,9 @@ def constraints(lock: Lock, name: str = "constraints.txt") -> str:
 
 
 def case_fields(lock: Lock) -> LockHeader:
-    return LockHeader.of_cases({o.probe: list(map(written, passing(o))) for o in lock.outcomes})
+    """A suite's tests aren't listed: its own exit status says whether they pass."""
+    named = [outcome for outcome in lock.outcomes if not outcome.runner]
+    return LockHeader.of_cases({o.probe: list(map(written, passing(o))) for o in named})
 
 
 def base_lines(lock: Lock) -> list[str]:

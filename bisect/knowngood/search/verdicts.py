@@ -28,6 +28,8 @@ _LOG_MISS = log(ERROR_RATE / 2)
 PASS_RERUNS = ceil(_LOG_MISS / log(1 - RAREST_FAULT))
 _BOUNDARY_RERUNS = ceil(_LOG_MISS / log(1 / 4))
 """Two sides that fail equally often, at any rate, give a pass and a failure 1 time in 4 at most."""
+_FIX_RERUNS = 2
+"""At any rate, a fault shows in its boundary's 4 reruns and hides in 3 runs under 1 time in 100."""
 _RERUN_SECONDS = 600
 """The reruns of one environment stop after this long, once there have been two."""
 
@@ -48,9 +50,14 @@ class StaleLedger(Exception):
 
 
 class Verdicts:
-    def __init__(self, trial: Trial, commands: Sequence[str], probe: str | None = None) -> None:
-        """`commands` names the probes that are the user's own, and so may be flaky."""
-        self._trial, self._probe = trial, probe
+    def __init__(
+        self, trial: Trial, commands: Sequence[str], probe: str | None = None, afresh: bool = False
+    ) -> None:
+        """`commands` names the probes that are the user's own, and so may be flaky.
+
+        With `afresh`, the ledger's word alone doesn't confirm their pass: its key may lack inputs.
+        """
+        self._trial, self._probe, self._afresh = trial, probe, afresh
         self._commands = [name for name in commands if probe in (None, name)]
         self.notes: list[str] = []
         """Where the reruns were cut short of the promise."""
@@ -105,10 +112,10 @@ class Verdicts:
         self, pins: Pins, probe: str, most: int = PASS_RERUNS, seconds: float = _RERUN_SECONDS
     ) -> int:
         """How many reruns passed before time was up."""
-        return self._repeat(pins, probe, most, seconds=seconds)
+        return self._repeat(pins, probe, most, self._afresh, seconds)
 
     def confirm_fix(self, pins: Pins) -> None:
-        self._repeat(pins, self._probe, _BOUNDARY_RERUNS if self._commands else 1)
+        self._repeat(pins, self._probe, _FIX_RERUNS if self._commands else 1, self._afresh)
 
     def confirm_boundary(self, passes: Pins, fails: Pins) -> None:
         """Run both sides of a boundary again, at least once each without the ledger."""
