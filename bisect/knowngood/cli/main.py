@@ -53,10 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     except UsageError as error:
         return _without_answer(2, as_json, error.message)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
+        known = [redact(note) for note in getattr(interruption, "__notes__", ())]
         step = "Run the same command again to resume."
-        print("Interrupted.", step, file=sys.stderr)
-        return _without_answer(130, as_json, "Interrupted.", step)
+        print("Interrupted.", *known, step, sep="\n" if known else " ", file=sys.stderr)
+        return _without_answer(130, as_json, "Interrupted.", *known, step)
     except Exception as error:  # Python's own exit status, 1, would read as an answer.
         why = explained(error)
         print(redact(f"error: {why.cause}\n{why.next_step}"), file=sys.stderr)

@@ -15,20 +15,20 @@ from knowngood.commands import dry_run
 from knowngood.commands.clues import find_clues
 from knowngood.commands.ends import HuntSetup, agree_on_builds, listed_in
 from knowngood.commands.finish import deliver, finish, keeping
+from knowngood.commands.fixes import with_fix
 from knowngood.commands.locks import make_lock
 from knowngood.commands.metric import measures_of
+from knowngood.commands.mismatches import find_mismatch
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, open_session
 from knowngood.commands.sources import source_notes
 from knowngood.commands.stacks import restarting_if_stale
-from knowngood.explain.clues import contents_of, used_by
-from knowngood.failures.reader import installed_files
+from knowngood.commands.suites import run_with_tests, with_tests_named
+from knowngood.commands.unfinished import forget_runs, resumable, telling
 from knowngood.host.projects import import_folder
 from knowngood.host.uv import BlockedWheel, NoSolution
 from knowngood.inputs.ends import read_ends
 from knowngood.inputs.requirements import Requirements, read_requirements
-from knowngood.model.culprit import Culprit
-from knowngood.model.log import module_of
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import ListedPin, Pins
 from knowngood.model.progress import Progress
@@ -39,7 +39,6 @@ from knowngood.outputs.labels import hunt_label
 from knowngood.outputs.lock_files import check_destination
 from knowngood.resolve.listed import direct_requirements, source_folder
 from knowngood.resolve.states import Ends
-from knowngood.search.fix import find_fix, likely_callers
 from knowngood.search.hunt import Hunt, HuntAnswer
 from knowngood.search.metric import hunt_metric
 from knowngood.search.mix import Mixer
@@ -66,7 +65,8 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
         packages.setdefault(canonicalize_name(requirement.name), requirement)
     listed = [*listed_in(bad), *listed_in(good)]
     env = _import_path(listed, request.requirements)
-    stack = Stack("the hunt", packages, request.probes, python, env, Path.cwd())
+    probes = tuple(resumable(with_tests_named(probe)) for probe in request.probes)
+    stack = Stack("the hunt", packages, probes, python=python, env=env, folder=Path.cwd())
     needs = [name for probe in request.probes for name in probe.needs]
     with open_session(
         "hunt", stack, options, progress, direct=direct_requirements(listed), listed=listed
@@ -78,6 +78,7 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
         agree_on_builds(setup, setup)
         run = partial(_run, setup, request.lock)
         result = session.lacks_gpu() or restarting_if_stale(session.lab, run)
+        forget_runs(session)
         return finish(session, replace(result, trials=session.lab.tally))
 
 
@@ -105,14 +106,16 @@ def _run(setup: HuntSetup, lock: Path | None) -> Result:
             return earlier
         good = earlier
     search = _prepare(session, setup.ends, good, bad)
-    answer = hunt_metric(search) if session.lab.probes[0].metric else search.run()
-    culprits = tuple(_with_fix(session, search, answer, culprit) for culprit in answer.culprits)
-    answer = replace(answer, culprits=culprits)
-    listed = listed_in(setup.good_state), listed_in(setup.bad_state)
-    if names := answer_rests_on(search, answer, *listed):
-        answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
-    notes += [*answer.notes, *setup.notes, *source_notes(session.index)]
-    return _conclude(setup, search, replace(answer, notes=tuple(notes)), lock)
+    with telling(search.trail, session.progress):
+        measured = session.lab.probes[0].metric
+        answer = hunt_metric(search) if measured else run_with_tests(session, search)
+        culprits = tuple(with_fix(session, search, answer, culprit) for culprit in answer.culprits)
+        answer = replace(answer, culprits=culprits)
+        listed = listed_in(setup.good_state), listed_in(setup.bad_state)
+        if names := answer_rests_on(search, answer, *listed):
+            answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
+        notes += [*answer.notes, *setup.notes, *source_notes(session.index)]
+        return _conclude(setup, search, replace(answer, notes=tuple(notes)), lock)
 
 
 def _conclude(setup: HuntSetup, search: Hunt, answer: HuntAnswer, lock: Path | None) -> Result:
@@ -189,18 +192,8 @@ def _prepare(session: Session, ends: Ends, good: Pins, bad: Pins) -> Hunt:
     catalog.prefetch([*good.items(), *bad.items()])
     lab.expect(good)
     lab.expect(bad)
-    mixer = Mixer(ends.catalog, good, bad, catalog.asked.values(), solve)
+    mismatch = partial(find_mismatch, catalog)
+    mixer = Mixer(ends.catalog, good, bad, catalog.asked.values(), solve, mismatch)
     commands = [probe.name for probe in lab.probes if probe.command]
-    verdicts = measures_of(session, trial, good) or Verdicts(trial, commands)
+    verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
     return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)
-
-
-def _with_fix(session: Session, search: Hunt, answer: HuntAnswer, culprit: Culprit) -> Culprit:
-    session.progress.step(f"Looking for an upgrade that fixes {culprit.name}")
-    with session.optional(f"The search for an upgrade that fixes {culprit.name}"):
-        contents = contents_of(session.catalog, culprit.fails)
-        in_traceback = contents.owners(map(module_of, installed_files(culprit.failure.output)))
-        imported = used_by(session.probe(culprit.failure.probe), session.lab.settings.env, contents)
-        callers = likely_callers(search.mixer.catalog, culprit, in_traceback, imported)
-        return find_fix(search, answer, culprit, callers)
-    return culprit

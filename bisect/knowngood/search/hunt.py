@@ -19,8 +19,8 @@ from knowngood.search.protocols import FindClues, no_clues
 from knowngood.search.ties import NewTie
 from knowngood.search.verdicts import Flaky, Verdicts
 
-_GOOD_END_RERUNS = 11
-"""Before the good end is said to fail. A coin toss gets through these once in 2,048 hunts."""
+_GOOD_END_RERUNS = 3
+"""Before the good end is said to fail. One that fails one run in five gets there once in 625."""
 
 
 @dataclass(frozen=True, slots=True)

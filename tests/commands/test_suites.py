@@ -1,0 +1,50 @@
+"""A hunt whose command runs tests, from end to end. unittest needs no package of its own."""
+
+import pytest
+
+ENDS = ("bisect", "--good", "lib==1.0", "--bad", "lib==3.0", "--")
+SUITE = """\
+import os, unittest, lib
+class T(unittest.TestCase):
+    def test_always_fails(self): self.fail("no server")
+    def test_crashes(self): os._exit(3)
+    def test_regresses(self): self.assertLess(lib.MAJOR, 2)
+    def test_steady(self): print("the steady test ran")
+"""
+
+
+@pytest.fixture(autouse=True)
+def lib(index):
+    for version in "1.0", "1.1", "2.0", "3.0":
+        index.add("lib", version, {"lib.py": f"MAJOR = {version[0]}"})
+
+
+def test_old_failures_are_excused_and_trials_run_what_regressed(kg):
+    kg.write("test_it.py", SUITE)
+    ran = kg(*ENDS, "sh", "-c", "python -m unittest -f test_it")
+
+    assert ran.status == 0, ran
+    (culprit,) = ran.result["culprits"]
+    assert (culprit["first_bad"], culprit["cases"]) == ("2.0", ["test_it.T.test_regresses"])
+    assert "Excused 2 tests that failed at the good end already" in ran.out
+    assert "Found lib 2.0 (last good: 1.1)" in ran.err
+    logs = [log.read_text() for log in sorted((ran.folder / "trials").iterdir())]
+    assert "steady test" not in next(log for log in logs if "pins: lib==1.1" in log)
+    assert ran.result["probes"][0]["cases"]["test_it.T.test_steady"] is None
+    assert "2 tests excused" in ran.read("constraints.txt")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python -m unittest test_it && exit 1",
+        "python -m unittest test_it.T.test_always_fails",
+        "python -m unittest test_it.T.test_always_fails test_it.T.test_steady",
+    ],
+    ids=["a later step fails", "every test fails", "no test regresses"],
+)
+def test_a_good_end_that_really_fails_is_not_excused(kg, command):
+    kg.write("test_it.py", SUITE)
+    ran = kg(*ENDS, "sh", "-c", command)
+    assert ran.result["status"] == "good_fails", ran
+    assert "Excused" not in ran.out
