@@ -305,8 +305,8 @@ class Engine:
                 time.sleep(0.002)
 
 
-def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int, **inputs: Any) -> None:
-    """Ends only when the cache has given the prompt's KV back, rightly, into other blocks."""
+def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int, **inputs: Any) -> Job:
+    """Returns the request that stored it, once its KV is back, rightly, in other blocks."""
     owner = engine.owner
     cold = engine.ask(prompt, **inputs)
     if cold.hit:
@@ -322,7 +322,7 @@ def store_and_hit(engine: Engine, prompt: Sequence[int], expected: int, **inputs
             # The first hit must not have freed or spoiled what it read.
             if (engine.ask(prompt, **inputs).hit or 0) < expected:
                 raise Miss("a stored prompt hits only once", owner)
-            return
+            return cold
     if (warm.hit or 0) >= expected:
         raise Unjudged("the probe couldn't make vLLM load into other blocks")
     raise Miss("a stored prompt misses the cache", owner)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from _rig import deployment, engine, marks, servers, settings, swallowed, tiny
 from _rig.children import Child
@@ -21,6 +21,7 @@ from _rig.setups import Setup
 from _rig.upstream import lmcache_api, lmcache_copy
 from _rig.verdict import Fail, Unjudged, describe
 
+T = TypeVar("T")
 _CPU_ONLY = re.compile(r"platform\.(devices\.)?cpu|CpuShm|StandIn|\b_rig\b")
 """In a logged error: a part of a message that is sent only in place of a GPU's."""
 
@@ -52,26 +53,27 @@ class Cache(NamedTuple):
 class Stored(NamedTuple):
     prompt: Sequence[int]
     hit: int
+    blocks: Sequence[Sequence[int]]
     samples: object
+    imitated: bool = False
+    """The probe's imitation of a copy kernel wrote it."""
 
 
-class Loaded(NamedTuple):
-    hit: int
-    wrong: bool
-    samples: object
-
-
-class Logged(NamedTuple):
-    """What LMCache logged on one side, in an engine or a server, since it was last asked."""
+class Aside(NamedTuple):
+    """What happened on one side, in an engine or a server, since it was last asked."""
 
     error: str
+    """The first that LMCache logged."""
     excuse: str
     """Why such an error may be the fault of a stand-in."""
+    imitated: bool
 
 
 def prepare() -> None:
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the two sides may need different drivers
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the two sides may need different GPU drivers
     engine.prepare()
+    if chosen() == lmcache_api.MULTI_PROCESS:
+        lmcache_api.preload_server()
     _keep_errors()
 
 
@@ -105,37 +107,41 @@ def stop_server(port: int) -> None:
     servers.by_port[port].stop()
 
 
-def imitated_kernel() -> bool:
-    return lmcache_copy.sign_of_use().exists()
-
-
 def store(cache: Cache, seconds: float, seed: str) -> Stored:
     """The engine also hits it, which shows that the cache holds it."""
-    return Stored(*_in_engine(partial(_store, seed, cache.folder), cache, seconds))
+    return _in_engine(partial(_store, seed, cache.folder), cache, seconds)
 
 
-def load(cache: Cache, seconds: float, stored: Stored) -> Loaded:
-    return Loaded(*_in_engine(partial(_load, stored), cache, seconds))
+def load(cache: Cache, seconds: float, seed: str, stored: Stored) -> None:
+    """Returns only if all of it hits, and every value is right."""
+    _in_engine(partial(_load, seed, stored), cache, seconds)
 
 
 def _store(seed: str, folder: str | None, running: engine.Engine) -> Stored:
     prompt, hit = running.prompt_to_hit(seed)
-    engine.store_and_hit(running, prompt, hit)
+    cold = engine.store_and_hit(running, prompt, hit)
     if folder:
         _wait_for_files(folder)
-    return Stored(prompt, hit, running.samples())
+    return Stored(prompt, hit, cold.blocks, running.samples())
 
 
-def _load(stored: Stored, running: engine.Engine) -> Loaded:
+def _load(seed: str, stored: Stored, running: engine.Engine) -> None:
     running.strict = False
-    # The writer's prompt had the first blocks of a new engine. Here another request holds them.
-    other = running.add(marks.tokens(f"beside {time.time()}", len(stored.prompt)), 40)
+    # Another request takes the first blocks, which the writer's prompt had.
+    other = running.add(marks.tokens(seed, len(stored.prompt)), 40)
     first = running.ask(stored.prompt)
     again = running.ask(stored.prompt)  # After a miss, this may hit what the engine itself stored.
-    jobs = other, first, again
-    if any(job.error for job in jobs):
+    hit, wrong = first.hit or 0, any(job.wrong for job in (other, first, again))
+    if (hit or wrong) and running.samples() != stored.samples:
+        raise Unjudged("it hits, but the probe can't compare the two sides' layouts")
+    if wrong:
+        raise engine.WrongKV("it hits, and attention would read other values than were stored")
+    if any(job.error for job in (other, first, again)):
         raise Fail("a request ends with an error")
-    return Loaded(first.hit or 0, any(job.wrong for job in jobs), running.samples())
+    if hit < stored.hit:
+        raise engine.Miss(f"{hit} of {stored.hit} stored tokens hit")
+    if all(job.blocks == stored.blocks for job in (first, again) if job.hit):
+        raise Unjudged("the probe couldn't make vLLM load into other blocks")
 
 
 def _wait_for_files(folder: str) -> None:
@@ -151,7 +157,7 @@ def _wait_for_files(folder: str) -> None:
     raise Unjudged("LMCache wrote nothing to the disk, or never finished")
 
 
-def _in_engine(work: Callable[[engine.Engine], Any], cache: Cache, seconds: float) -> Any:
+def _in_engine(work: Callable[[engine.Engine], T], cache: Cache, seconds: float) -> T:
     import psutil
 
     child = Child(partial(_start_engine, work, cache))
@@ -167,7 +173,7 @@ def _in_engine(work: Callable[[engine.Engine], Any], cache: Cache, seconds: floa
     return child.result()
 
 
-def _start_engine(work: Callable[[engine.Engine], Any], cache: Cache) -> Any:
+def _start_engine(work: Callable[[engine.Engine], T], cache: Cache) -> T:
     if chosen() == lmcache_api.IN_PROCESS:
         settings.apply({"local_cpu": False, "local_disk": None, **_only_store(cache)})
     lmcache_api.remember_server_chunk(cache.server_chunk)
@@ -183,10 +189,12 @@ def _only_store(cache: Cache) -> dict[str, object]:
     return {"local_disk": f"file://{cache.folder}/", "max_local_disk_size": 1}
 
 
-def logged() -> Logged:
+def aside() -> Aside:
     errors, excuses = _take(_errors()), _take(swallowed.excuses())
     excuses += [f"a stand-in doesn't fit ({e})" for e in errors if _CPU_ONLY.search(e)]
-    return Logged(errors[0] if errors else "", excuses[0] if excuses else "")
+    imitated = lmcache_copy.sign_of_use().exists()
+    lmcache_copy.sign_of_use().unlink(missing_ok=True)
+    return Aside(errors[0] if errors else "", excuses[0] if excuses else "", imitated)
 
 
 def _take(path: Path) -> list[str]:

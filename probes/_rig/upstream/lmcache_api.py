@@ -32,6 +32,13 @@ def preload(connector: str) -> None:
         lookup.module("lmcache.integration.vllm.vllm_v1_adapter")
 
 
+def preload_server() -> None:
+    """For a probe that forks many. What can't be imported is left for the server to find so."""
+    for name in "cli.main", "v1.multiprocess.http_server":
+        with contextlib.suppress(Exception):
+            lookup.module(f"lmcache.{name}")
+
+
 def has_transfer_channels() -> bool:
     """Whether peer-to-peer transfers go through NIXL. Found without importing LMCache."""
     spec = importlib.util.find_spec("lmcache")
