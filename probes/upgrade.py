@@ -29,18 +29,19 @@ def shared_rows(mixes: Mixes, store: str | None) -> Iterator[Row]:
     if store == "lm":
         yield from mixes.on_servers()
     elif store is None:
-        why = "the deployment names no store that engines share"
+        why = "the deployment has no remote store"
         yield from each((*_ON_SERVER, *_BETWEEN_ENGINES), NOT_APPLICABLE, why)
     else:
         yield from each(_ON_SERVER, NOT_APPLICABLE, f"the {store} store has no server in the lock")
         if store != "fs":
             report.stand_in(f"a folder that engines share, for the {store} store")
         for name, ending in mixes.on_folder():
-            if store != "fs" and ending.harmful:
-                why = f"through a folder in place of the {store} store, {ending.detail}"
-                yield name, None, Ending(UNJUDGED, why)
-            else:
-                yield name, None, ending
+            yield name, None, ending if store == "fs" else through_stand_in(store, ending)
+
+
+def through_stand_in(store: str, ending: Ending) -> Ending:
+    detail = f"{ending.detail} (with a folder in place of the {store} store)".strip()
+    return Ending(UNJUDGED if ending.harmful else ending.verdict, detail)
 
 
 def all_rows(old: sides.Side, new: sides.Side) -> list[Row]:
@@ -61,6 +62,8 @@ def all_rows(old: sides.Side, new: sides.Side) -> list[Row]:
     except Unjudged as why:
         tried = {name for name, _, _ in rows}
         rows += each(tuple(name for name in everything[:-1] if name not in tried), UNJUDGED, why)
+    if not served and (not_run := sorted({*before.not_run, *after.not_run})):
+        rows += each(_BETWEEN_ENGINES, UNJUDGED, f"the probe can't run {', '.join(not_run)}")
     if served or before.local_disk or after.local_disk:
         joins = served and any(n == _ON_SERVER[1] and e.verdict == SHARES for n, _, e in rows)
         try:

@@ -9,6 +9,7 @@ from knowngood.model.errors import BadInput
 from knowngood.model.pins import File
 from knowngood.model.sources import Sources
 from knowngood.model.stack import Probe
+from knowngood.model.upgrade import LockVariables, Sides
 
 HOST = {"python": "3.12.1", "platform": "x86_64-manylinux_2_36", "driver": "570", "gpu": "L4"}
 WHEEL = File("lib", Version("1.0"), "lib-1.0-py3-none-any.whl", "http://127.0.0.1/lib", "a" * 64)
@@ -21,6 +22,20 @@ def order_in(folder):
         (folder / name).write_text(name)
     probe = Probe("smoke", ("python", "run.py"), folder, inputs=("data",))
     return TrialSpec(probe, (WHEEL,), Sources(), {"CONFIG": "settings.yaml"}, {"TOKEN": "a"}, 600)
+
+
+def test_it_holds_both_sides_of_an_upgrade(tmp_path):
+    spec, other = order_in(tmp_path), LockVariables({"MODE": "fast"})
+    sides = Sides((WHEEL,), "3.12.1", tmp_path, LockVariables(), LockVariables())
+    changes = [
+        {},
+        {"old_files": (replace(WHEEL, sha256="b" * 64),)},
+        {"old_python": "3.11.7"},
+        {"old_variables": other},
+        {"new_variables": other},
+    ]
+    probes = [spec.probe, *(replace(spec.probe, sides=replace(sides, **c)) for c in changes)]
+    assert len({key_of(replace(spec, probe=probe), HOST) for probe in probes}) == len(probes)
 
 
 def test_everything_that_a_verdict_rests_on_changes_it(tmp_path):

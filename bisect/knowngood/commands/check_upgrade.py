@@ -15,7 +15,7 @@ from knowngood.inputs.limits import Limits, read_limits
 from knowngood.inputs.states import saved_text
 from knowngood.model.errors import BadInput
 from knowngood.model.lock_header import LockHeader
-from knowngood.model.pins import Pins
+from knowngood.model.pins import Pins, spell
 from knowngood.model.progress import Progress
 from knowngood.model.stack import Stack
 from knowngood.model.upgrade import LockVariables, Sides
@@ -88,6 +88,13 @@ def beside_previous(
         )
         probes = (replace(p, sides=sides) if p.upgrade else p for p in stack.probes)
         yield replace(stack, probes=tuple(probes))
+
+
+def previous_notes(session: Session) -> list[str]:
+    """What the old side came to, since its file may leave packages open."""
+    files = [file for p in session.stack.probes if p.sides for file in p.sides.old_files]
+    pins = {file.name: file.version for file in files if file.name in session.stack.packages}
+    return [f"The upgrade was tried from {spell(pins)}."] if pins else []
 
 
 def _read(previous: str, scratch: Path, options: Options) -> Limits:

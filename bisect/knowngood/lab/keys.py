@@ -12,6 +12,7 @@ from knowngood.lab.runner import TrialSpec
 from knowngood.model.digest import digest
 from knowngood.model.errors import BadInput
 from knowngood.model.stack import Probe
+from knowngood.model.upgrade import Sides
 
 _VERSION = 1
 """Raise it when the way that probes are run changes, so that old runs are no longer found."""
@@ -33,7 +34,13 @@ def key_of(spec: TrialSpec, host: Mapping[str, str]) -> str:
         *([{"cases": probe.only_cases}] if probe.only_cases else []),
         *([astuple(probe.suite)] if probe.suite else []),
         *([probe.deployment.as_json()] if probe.deployment else []),
+        *([_old_side(probe.sides)] if probe.sides else []),
     )
+
+
+def _old_side(sides: Sides) -> list[object]:
+    variables = astuple(sides.old_variables), astuple(sides.new_variables)
+    return [[file.sha256 for file in sides.old_files], sides.old_python, variables]
 
 
 def _sources(probe: Probe) -> Iterator[tuple[Path, Path]]:

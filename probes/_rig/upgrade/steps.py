@@ -22,6 +22,9 @@ from _rig.upstream import lmcache_api, lmcache_copy
 from _rig.verdict import Fail, Unjudged, describe
 
 T = TypeVar("T")
+_PEERS = re.compile(
+    r"enable_(p2p|pd|nixl\w*|controller)|remote_serde|\w*storage_plugins|external_backends"
+)
 _CPU_ONLY = re.compile(r"platform\.(devices\.)?cpu|CpuShm|StandIn|\b_rig\b")
 """In a logged error: a part of a message that is sent only in place of a GPU's."""
 
@@ -34,6 +37,8 @@ class Profile(NamedTuple):
     server_chunk: int
     remote: str | None
     """The kind of store that in-process connectors share, such as `lm` or `redis`."""
+    not_run: tuple[str, ...]
+    """Settings by which they would talk to each other in ways that the probe leaves out."""
     local_disk: bool
     hash_seed: str | None
 
@@ -79,15 +84,16 @@ def prepare() -> None:
 
 def profile() -> Profile:
     connector, current = chosen(), deployment.current()
-    remote: str | None = None if current.given else "lm"
-    if settings.shares_store():
-        scheme = re.match(r"(\w+)://", str(settings.left_out.get("remote_url")))
-        remote = scheme[1] if scheme else "shared"
+    remote = None if current.given else "lm"
+    if "remote_url" in settings.left_out:
+        scheme = re.match(r"(\w+)://", str(settings.left_out["remote_url"]))
+        remote = scheme[1] if scheme else "remote"
     return Profile(
         connector,
         current.arguments.get("model") or tiny.shared(),
         Setup(connector).server_chunk(),
         remote,
+        tuple(filter(_PEERS.fullmatch, settings.left_out)),
         not current.given or settings.is_on("local_disk"),
         os.environ.get("PYTHONHASHSEED"),
     )
