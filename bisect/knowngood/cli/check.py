@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 EXAMPLES = {
     "check an image before it ships": "check --environment /opt/venv",
     "check your own model and flags": 'check --deployment "vllm serve MODEL --enable-lora"',
+    "run your tests on a lock": "check --constraints uv.lock -- pytest",
     "confirm a lock on a GPU": "check --constraints constraints.txt --require gpu --record",
     "plan a rolling upgrade": "check --constraints new.txt --previous old.txt",
 }
@@ -23,6 +24,7 @@ EXAMPLES = {
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [STACK] [--environment DIR] [--constraints FILE] [--probe NAME]..."
+    parser.usage += "\n       %(prog)s [--environment DIR] [--constraints FILE] -- COMMAND..."
     flag = parser.add_argument_group("what to check (default: the active environment)").add_argument
     flag("stack", nargs="?", metavar="STACK", help="a stack file, or a shipped stack's name")
     flag("--environment", metavar="DIR", type=Path, help="probe it, offline and unchanged")
@@ -34,10 +36,15 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace, progress: "Progress") -> "Result":
     from knowngood.commands.check import CheckOptions, check
+    from knowngood.commands.check_command import with_command
     from knowngood.inputs.stack import read_stack
 
     if args.record and not args.constraints:
         raise BadInput("--record has no lock to write to.", "Add --constraints LOCK.")
     request = CheckOptions(args.environment, args.constraints, args.previous)
     options = replace(flags.options(args), record=args.record)
-    return check(read_stack(args.stack), request, options, progress)
+    stack = read_stack(args.stack) if args.stack or not args.command else None
+    if args.command:
+        stack = with_command(stack, args.command, options)
+    assert stack
+    return check(stack, request, options, progress)

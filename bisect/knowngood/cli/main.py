@@ -85,7 +85,7 @@ def _dispatch(arguments: list[str]) -> int:
     parser = _parser()
     tail: list[str] = []
     whole = tuple(arguments)
-    if arguments[:1] == ["bisect"] and "--" in arguments:
+    if arguments[:1] in (["bisect"], ["check"]) and "--" in arguments:
         cut = arguments.index("--")
         arguments, tail = arguments[:cut], arguments[cut + 1 :]
     args = parser.parse_args(arguments, argparse.Namespace(command=tail, arguments=whole))

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from knowngood.commands import dry_run
+from knowngood.commands.check_command import for_lock
 from knowngood.commands.check_probes import Audits, failure, run_probes
 from knowngood.commands.check_upgrade import beside_previous, with_upgrade_probes
 from knowngood.commands.check_variables import CheckVariables
@@ -32,7 +33,6 @@ from knowngood.model.stack import Stack, routine_probes
 from knowngood.outputs.junit import junit
 from knowngood.outputs.result import redacted, redacted_finding
 from knowngood.outputs.run_folder import shown
-from knowngood.resolve.listed import wheel_address
 from knowngood.screen.audit import Audit
 
 
@@ -48,6 +48,7 @@ class CheckOptions:
 def check(stack: Stack, request: CheckOptions, options: Options, progress: Progress) -> Result:
     limits = read_limits(request.constraints, options.python) if request.constraints else None
     folder = request.environment or (None if limits else active_environment())
+    stack, wanted = for_lock(stack, None if folder else limits)
     variables = CheckVariables.of(stack, options, existing=folder is not None)
     if request.previous is not None:
         stack, options = with_upgrade_probes(stack, options)
@@ -59,7 +60,9 @@ def check(stack: Stack, request: CheckOptions, options: Options, progress: Progr
         beside_previous(
             stack, request.previous, built, variables, options, progress, _pins_under
         ) as stack,
-        open_session("check", stack, options, progress, direct=direct, listed=listed) as session,
+        open_session(
+            "check", stack, options, progress, direct=direct, listed=listed, wanted=wanted
+        ) as session,
     ):
         if options.dry_run:
             return finish(session, _dry_run(session, folder, limits))
@@ -143,7 +146,7 @@ def _check_lock(
 ) -> tuple[Result, Audits]:
     try:
         pins = _pins_under(session, limits)
-        environment = session.environment(pins)
+        environment = session.own.added_to(session.environment(pins))
         with session.machine.environments.lease(environment.files, environment.sources) as lease:
             sites = site_folders(lease.environment.folder)
             audits = Audit(sites, pins, session.stack, session.target).run()
@@ -164,10 +167,11 @@ def _check_lock(
 
 def _pins_under(session: Session, limits: Limits) -> Pins:
     """A whole lock as it is; anything else as `pip install -c` would take it."""
-    wanted = list(filter(session.target.wants, limits.requirements))
+    theirs = (r for r in limits.requirements if canonicalize_name(r.name) not in session.own.names)
+    wanted = list(filter(session.target.wants, theirs))
     direct = [session.index.file_at(r.url) for r in wanted if r.url]
     exact = {**limits.exact, **{wheel.name: wheel.version for wheel in direct}}
-    if limits.whole:
+    if limits.whole and not session.own.asked:
         return exact
     named = {canonicalize_name(requirement.name) for requirement in wanted}
     asked = [_bare(r) if name in named else r for name, r in session.stack.packages.items()]
@@ -177,7 +181,7 @@ def _pins_under(session: Session, limits: Limits) -> Pins:
     ]
     pins = session.resolver.resolve_requirements(asked, exact, caps=[*wanted, *locked])
     for pin in limits.listed:
-        if pin.name in pins and pin.location and not wheel_address(pin):
+        if pin.name in pins and pin.location and not catalog.is_direct(pin.name, pins[pin.name]):
             raise BadInput(
                 f"{limits.origin} takes {pin.name} from {pin.location}, "
                 "and a wheel from an index would not be the same code.",

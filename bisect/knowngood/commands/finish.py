@@ -21,7 +21,7 @@ from knowngood.outputs.shell import install_command
 def finish(session: Session, result: Result) -> Result:
     """Write result.json, and return the result as it was written."""
     settings = session.lab.settings
-    first = *session.left_out, *session.lab.doubts, *session.resolver.notes
+    first = *session.left_out, *session.own.notes, *session.lab.doubts, *session.resolver.notes
     result = replace(result, notes=(*first, *result.notes))
     result = redacted(result, secrets_of(settings.env, settings.passed))
     session.folder.finish(result)

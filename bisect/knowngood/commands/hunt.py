@@ -1,15 +1,11 @@
 """`knowngood bisect --good STATE --bad STATE`: the culprits, the ways out, and a lock."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from knowngood.commands import dry_run
 from knowngood.commands.clues import find_clues
@@ -25,19 +21,18 @@ from knowngood.commands.sources import source_notes
 from knowngood.commands.stacks import restarting_if_stale
 from knowngood.commands.suites import run_with_tests, with_tests_named
 from knowngood.commands.unfinished import forget_runs, resumable, telling
-from knowngood.host.projects import import_folder
 from knowngood.host.uv import BlockedWheel, NoSolution
 from knowngood.inputs.ends import read_ends
-from knowngood.inputs.requirements import Requirements, read_requirements
+from knowngood.inputs.projects import read_wanted, unwrapped
 from knowngood.model.outcome import Outcome, Verdict
-from knowngood.model.pins import ListedPin, Pins
+from knowngood.model.pins import Pins
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
 from knowngood.outputs.hunt import advice, no_good_day, not_as_listed, what_broke
 from knowngood.outputs.labels import hunt_label
 from knowngood.outputs.lock_files import check_destination
-from knowngood.resolve.listed import direct_requirements, source_folder
+from knowngood.resolve.listed import direct_requirements
 from knowngood.resolve.states import Ends
 from knowngood.search.hunt import Hunt, HuntAnswer
 from knowngood.search.metric import hunt_metric
@@ -58,21 +53,24 @@ class HuntOptions:
 
 def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     check_destination(request.lock)
-    given = read_requirements(request.requirements) if request.requirements else Requirements()
     good, bad, python = read_ends(request.good, request.bad, options.python, request.requirements)
-    packages: dict[str, Requirement] = {}
-    for requirement in given.asked:
-        packages.setdefault(canonicalize_name(requirement.name), requirement)
+    probes, invocation = unwrapped(request.probes)
+    wanted = read_wanted(request.requirements, (bad, good), invocation)
     listed = [*listed_in(bad), *listed_in(good)]
-    env = _import_path(listed, request.requirements)
-    probes = tuple(resumable(with_tests_named(probe)) for probe in request.probes)
-    stack = Stack("the hunt", packages, probes, python=python, env=env, folder=Path.cwd())
+    probes = tuple(resumable(with_tests_named(probe)) for probe in probes)
+    stack = Stack("the hunt", {}, probes, python=python, folder=Path.cwd())
     needs = [name for probe in request.probes for name in probe.needs]
     with open_session(
-        "hunt", stack, options, progress, direct=direct_requirements(listed), listed=listed
+        "hunt",
+        stack,
+        options,
+        progress,
+        direct=direct_requirements(listed),
+        listed=listed,
+        wanted=wanted,
     ) as session:
         ends_with = partial(
-            Ends, asked=given.asked, limits=given.limits, needs=needs, progress=progress
+            Ends, asked=session.own.asked, limits=session.own.limits, needs=needs, progress=progress
         )
         setup = HuntSetup(session, ends_with, good, bad)
         agree_on_builds(setup, setup)
@@ -80,14 +78,6 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
         result = session.lacks_gpu() or restarting_if_stale(session.lab, run)
         forget_runs(session)
         return finish(session, replace(result, trials=session.lab.tally))
-
-
-def _import_path(listed: Sequence[ListedPin], requirements: Path | None) -> dict[str, str]:
-    """PYTHONPATH for the user's own code, which both ends import from its folder."""
-    folders = [folder for pin in listed if (folder := source_folder(pin))]
-    if requirements and requirements.name == "pyproject.toml":
-        folders.append(import_folder(Path(os.path.abspath(requirements.parent))))
-    return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(map(str, folders)))} if folders else {}
 
 
 def _run(setup: HuntSetup, lock: Path | None) -> Result:

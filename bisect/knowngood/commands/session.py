@@ -8,14 +8,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from knowngood.commands.deployments import with_deployments
 from knowngood.commands.machine import Machine, open_machine
 from knowngood.commands.options import Options
+from knowngood.commands.projects import OwnCode, own_code
 from knowngood.commands.sources import sources_of
 from knowngood.host.cache import Cache
 from knowngood.index.client import Index
 from knowngood.inputs.build_rules import read_build_rules
+from knowngood.inputs.projects import Wanted
 from knowngood.lab.lab import Lab, TrialSettings
 from knowngood.lab.ledger import Ledger
 from knowngood.model.base import Base, BaseList
@@ -32,8 +35,10 @@ from knowngood.resolve.base import on_base
 from knowngood.resolve.builds import Builder
 from knowngood.resolve.catalog import Catalog
 from knowngood.resolve.locked import with_locked_files
+from knowngood.resolve.repositories import Repositories
 from knowngood.resolve.resolver import Resolver
 from knowngood.resolve.sdists import Sdists
+from knowngood.resolve.unpublished import Unpublished
 from knowngood.screen.rebuilds import Rebuilds
 
 
@@ -47,6 +52,8 @@ class Session:
     ledger: Ledger
     resolver: Resolver
     builder: Builder
+    repositories: Repositories
+    own: OwnCode
     rebuilds: Rebuilds
     environment: Callable[[Pins], Environment]
     """The files that some pins mean, the same for the whole run. Raises `Uninstallable`."""
@@ -139,9 +146,11 @@ def open_session(
     base: BaseList | None = None,
     direct: Iterable[Requirement] = (),
     listed: Sequence[ListedPin] = (),
+    wanted: Wanted | None = None,
 ) -> Iterator[Session]:
     """`direct` holds requirements that may name a wheel by its address, and `listed` holds pins
-    whose lock may name their files. Trials install those files in place of the index's."""
+    whose lock may name their files. Trials install those files in place of the index's.
+    `wanted` holds the user's projects and requirements, which join the stack."""
     cache, cancel = Cache.open(), threading.Event()
     stack = with_deployments(stack, options, cache.root / "models")
     stack, passed = _with_flags(stack, options), _passed(options)
@@ -158,13 +167,22 @@ def open_session(
         index, locked = with_locked_files(index, listed, cache.facts)
         stack = replace(stack, sources=index.sources)
         sdists = Sdists(index, cache.root / "sdists")
-        catalog = Catalog(index, sdists, stack.packages, [*_direct_wheels(index, direct), *locked])
+        own = own_code(wanted or Wanted(), machine.uv, index, progress)
+        stack, direct = own.in_stack(stack), list(direct)
+        wheels = [*_direct_wheels(index, direct), *locked]
+        catalog = Catalog(index, sdists, stack.packages, wheels, own=own.names)
         if base:
             catalog = on_base(catalog, base, cache, progress)
             stack = replace(stack, packages=catalog.asked)
         resolver = Resolver(catalog, machine.uv, ledger.memo, progress)
         rules = read_build_rules(options.env)
         builder = Builder(resolver, machine.uv, rules, progress)
+        repositories = Repositories(cache.repositories, progress)
+        unpublished = Unpublished(catalog, builder, repositories, cache.root)
+        # A lock's address for a package outranks the stack's.
+        addressed = {**stack.packages, **{canonicalize_name(r.name): r for r in direct if r.url}}
+        unpublished.add_asked([*addressed.values(), *own.asked], labelled=command == "hunt")
+        unpublished.add_listed(wanted.lists if wanted else ())
         rebuilds = Rebuilds(catalog, builder, stack.probes, lambda env: lab.check(env, lab.routine))
 
         def environment(pins: Pins) -> Environment:
@@ -181,7 +199,7 @@ def open_session(
         lab: Lab = Lab(
             stack.probes,
             settings,
-            environment,
+            lambda pins: own.added_to(environment(pins)),
             stack.packages,
             machine.runner,
             ledger,
@@ -197,6 +215,8 @@ def open_session(
                 ledger,
                 resolver,
                 builder,
+                repositories,
+                own,
                 rebuilds,
                 environment,
                 lab,

@@ -63,13 +63,17 @@ class Cache:
         return Path(os.path.expanduser(shared)).absolute() if shared else self.private_uv
 
     @property
+    def repositories(self) -> Path:
+        return self.root / "repositories"
+
+    @property
     def built(self) -> list[Path]:
         """The folders of source builds."""
         return [self.root / name for name in ("builds", "sdists", "repacked")]
 
     def delete_refetchable(self) -> None:
         """All that can be fetched or built again."""
-        for folder in (self.facts, self.bytecode, self.private_uv, *self.built):
+        for folder in (self.facts, self.bytecode, self.private_uv, self.repositories, *self.built):
             # Moved aside first, so that a kill leaves no half of a cache to be trusted.
             if folder.exists():
                 shutil.rmtree(folder.with_suffix(".pruned"), ignore_errors=True)

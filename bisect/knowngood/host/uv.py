@@ -161,7 +161,7 @@ class Uv:
         if ended.status:
             raise _tool_error("make an environment", ended)
         install = ["pip", "install", "--python", str(folder), "--no-deps", "--no-sources"]
-        install += ["--only-binary", ":all:", "--editable", str(project), "--build-constraints"]
+        install += ["--editable", str(project), "--build-constraints"]
         ended = self._run([*install, _list_file(str(folder.parent), "tools", tools)], sources)
         if ended.status and (NO_ROOM.search(ended.output) or "Failed to fetch" in ended.output):
             raise _tool_error(f"build {project.name}", ended)

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from knowngood.host.git import GitError, git
 from knowngood.host.projects import PROJECT_FILES, local_project, project_name
 from knowngood.host.run_tools import Invocation, read_invocation
+from knowngood.inputs.limits import Limits
 from knowngood.inputs.pyproject import Pyproject
 from knowngood.inputs.requirements import Requirements, parse_requirement, read_requirements
 from knowngood.model.errors import BadInput
@@ -132,11 +133,10 @@ def unwrapped(probes: Sequence[Probe]) -> tuple[tuple[Probe, ...], Invocation | 
     return tuple(plain), found
 
 
-def wanted_by_lock(
-    lock: Path, requirements: Sequence[Requirement], invocation: Invocation | None
-) -> Wanted:
+def wanted_by_lock(limits: Limits, invocation: Invocation | None) -> Wanted:
     """For a check: the folders that the lock names, and the project that its command runs in."""
-    folders = {canonicalize_name(r.name): local_project(r.url or "") for r in requirements}
+    lock, stated = Path(limits.origin), limits.requirements
+    folders = {str(canonicalize_name(r.name)): local_project(r.url or "") for r in stated}
     projects = [Project(folder, listed_as=name) for name, folder in folders.items() if folder]
     here = local_project(str(lock.parent) if _is_lock(lock) else ".")
     projects += [Project(here, named=False)] if here and invocation else []

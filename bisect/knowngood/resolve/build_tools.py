@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from knowngood.host import process
-from knowngood.resolve.sdists import DownloadedSdist
+from knowngood.resolve.sdists import Source
 
 _LAST_2TO3 = datetime(2021, 9, 1, tzinfo=UTC)
 """Days later, setuptools 58 began to refuse `use_2to3`."""
@@ -42,7 +42,7 @@ def tool_days(published: datetime | None, python: Version) -> list[datetime | No
 
 
 def asked_by_backend(
-    sdist: DownloadedSdist, source: Path, python: Path, env: Mapping[str, str]
+    sdist: Source, source: Path, python: Path, env: Mapping[str, str]
 ) -> list[str]:
     """What it needs besides `build-system.requires`, such as a `setup_requires`."""
     if not sdist.backend:

@@ -9,7 +9,7 @@ A wheel that came out pure is not built again, whatever changes.
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -35,7 +35,7 @@ from knowngood.model.requirements import applying
 from knowngood.resolve.build_tools import asked_by_backend, tool_days, undeclared
 from knowngood.resolve.missing import without_wheel
 from knowngood.resolve.resolver import Resolver
-from knowngood.resolve.sdists import DownloadedSdist
+from knowngood.resolve.sdists import Source, SourceTree
 from knowngood.resolve.toolchain import Toolchain, find_toolchain
 
 Fits: TypeAlias = Callable[[File, Pins], bool]
@@ -62,6 +62,11 @@ def _is_pure(wheel: File, pins: Pins) -> bool:
     return wheel.filename.endswith("-any.whl")
 
 
+def _spelled(sdist: Source) -> str:
+    file = sdist.file
+    return f"{file.name} {f'({file.filename})' if file.origin else file.version}"
+
+
 class Builder:
     """Built wheels are cached by everything that shaped them. Safe to share between threads."""
 
@@ -70,6 +75,7 @@ class Builder:
         self._catalog, self._index = resolver.catalog, resolver.catalog.index
         self._environments: Memo[Environment] = Memo()
         self._toolchains: Memo[Toolchain] = Memo()
+        self._trees: dict[tuple[str, Version], tuple[SourceTree, Build]] = {}
         self._said: set[str] = set()
         self._failures: dict[str, _Failure | None] = {}
 
@@ -81,7 +87,8 @@ class Builder:
         catalog, named = self._catalog, self._index.sources.build
 
         def make() -> Environment:
-            builds = {}
+            compiled = sorted(self._trees.keys() & pins.items())
+            builds = {name: self._refitted(name, pins) for name, _ in compiled}
             for name in sorted(pins.keys() if catalog.builds_missing else named & pins.keys()):
                 release = catalog.release(name, pins[name], pins)
                 if not (release and release.sdist and catalog.may_build(release)):
@@ -96,6 +103,29 @@ class Builder:
             return Environment(tuple(files), self._index.sources.under(pins), (*builds.values(),))
 
         return self._environments.get((freeze(pins), fits, tools), make)
+
+    def from_tree(self, tree: SourceTree, pins: Pins, env: Mapping[str, str] = {}) -> Build:
+        """Against those of `pins` that it is compiled with. Raises `Uninstallable`."""
+        tools = self._toolchain(tree)
+        build = self._made_with(tree, replace(tools, env={**tools.env, **env}), pins, _is_pure)
+        return replace(build, wheel=replace(build.wheel, origin=tree.file.origin))
+
+    def stands_for(self, tree: SourceTree, build: Build) -> None:
+        """Its wheel is now a pin. A compiled one is built again where a trial's anchors differ."""
+        if not _is_pure(build.wheel, {}):
+            self._trees[build.wheel.name, build.wheel.version] = tree, build
+
+    def _refitted(self, name: str, pins: Pins) -> Build:
+        tree, first = self._trees[name, pins[name]]
+        anchors = self._anchors(tree, pins)
+        if anchors.items() <= {**first.tools, **first.against}.items():
+            tools = {n: version for n, version in first.tools.items() if pins.get(n) != version}
+            return replace(first, against=anchors, tools=tools)
+        try:
+            build = self.from_tree(tree, pins)
+        except Uninstallable as why:
+            raise Uninstallable(f"{name} doesn't build against {spell(anchors)}: {why}") from None
+        return replace(build, wheel=replace(build.wheel, version=pins[name]))
 
     def build_missing(self, pins: Pins) -> bool:
         """Build those of `pins` that have no wheel. Returns whether `pins` must be chosen again,
@@ -137,6 +167,8 @@ class Builder:
         for package, setting in sources.rules.unsupported:
             if package not in (name, "*") or name in sources.build:
                 continue
+            if name in self._catalog.from_source:  # One end has it from there, and one doesn't.
+                continue
             if setting == "no-binary" and self._catalog.builds_missing:
                 if not tool:
                     raise Uninstallable(f"{name} is under your no-binary, and has no sdist")
@@ -160,7 +192,13 @@ class Builder:
 
     def _made(self, file: File, pins: Pins, fits: Fits) -> Build:
         sdist = self._catalog.sdists.get(file)
-        tools, anchors = self._toolchain(sdist), self._anchors(sdist, pins)
+        build = self._made_with(sdist, self._toolchain(sdist), pins, fits)
+        if build.wheel.version != file.version:
+            raise Uninstallable(f"it comes out as {build.wheel.filename}")
+        return build
+
+    def _made_with(self, sdist: Source, tools: Toolchain, pins: Pins, fits: Fits) -> Build:
+        anchors = self._anchors(sdist, pins)
         # These two are shaped by no pin, so they are found without resolving their tools.
         pure = f"built {digest(sdist.file.sha256, tools.env, self._index.target.minor_python)}"
         alone = f"{pure} {digest(tools.compilers, self._uv.python.build)}"
@@ -171,8 +209,6 @@ class Builder:
             if _is_pure(wheel, pins) or not anchors:
                 key = pure if _is_pure(wheel, pins) else alone
                 self._index.store.write(key, [wheel.url, as_text(inside)])
-        if wheel.version != file.version:
-            raise Uninstallable(f"it comes out as {wheel.filename}")
         extra = {name: version for name, version in inside.items() if pins.get(name) != version}
         against = {} if _is_pure(wheel, pins) else anchors
         return Build(wheel, sdist.file, against, extra, tools.env, tools.compilers, sdist.cuda)
@@ -184,7 +220,7 @@ class Builder:
         return None
 
     def _with_fitting_tools(
-        self, sdist: DownloadedSdist, tools: Toolchain, anchors: Pins, pins: Pins, fits: Fits
+        self, sdist: Source, tools: Toolchain, anchors: Pins, pins: Pins, fits: Fits
     ) -> tuple[File, Pins]:
         """The wheel, and the environment that built it."""
         wheels = [self._catalog.wheel(name, version, pins) for name, version in anchors.items()]
@@ -210,9 +246,9 @@ class Builder:
                 conflict = str(why)
         raise Uninstallable(failures[0].why if failures else conflict)
 
-    def _toolchain(self, sdist: DownloadedSdist) -> Toolchain:
+    def _toolchain(self, sdist: Source) -> Toolchain:
         name, gpus, rules = sdist.file.name, self._index.target.gpus, self._rules
-        what = f"{name} {sdist.file.version}"
+        what = _spelled(sdist)
         try:
             tools = self._toolchains.get(
                 sdist.cuda, lambda: find_toolchain(what, sdist.cuda, gpus, rules.gpu_variables)
@@ -223,11 +259,13 @@ class Builder:
             raise Uninstallable(str(error)) from None
         return replace(tools, env={**tools.env, **rules.env.get(name, {}), **rules.given})
 
-    def _anchors(self, sdist: DownloadedSdist, pins: Pins) -> Pins:
+    def _anchors(self, sdist: Source, pins: Pins) -> Pins:
         """What it may be compiled against, whichever versions its build requirements name."""
         catalog, own = self._catalog, sdist.file.name
         tools = {str(canonicalize_name(tool.name)) for tool in sdist.tools}
-        used = {r.name for r in catalog.requirements(own, sdist.file.version)}
+        used = {r.name for r in self._declared(sdist)}
+        if isinstance(sdist, SourceTree):  # Nothing says what it uses, so any of its tools may be.
+            used = tools | (self._rules.linked if sdist.cuda else set())
         always = {*self._rules.linked, *(catalog.asked if own in self._index.sources.build else ())}
 
         def compiled(name: str) -> bool:
@@ -244,7 +282,7 @@ class Builder:
 
     def _build_requirements(
         self,
-        sdist: DownloadedSdist,
+        sdist: Source,
         anchors: Pins,
         pins: Pins,
         day: datetime | None,
@@ -258,7 +296,7 @@ class Builder:
 
     def _cached_wheel(
         self,
-        sdist: DownloadedSdist,
+        sdist: Source,
         inside: Environment,
         tools: Toolchain,
         anchors: Pins,
@@ -271,7 +309,7 @@ class Builder:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             if not any(folder.glob("*.whl")) and key not in self._failures:
-                what = f"{sdist.file.name} {sdist.file.version}"
+                what = _spelled(sdist)
                 against = f" against {spell(anchors)}" if anchors else ""
                 if (line := f"Building {what} from source{against}.") not in self._said:
                     self._said.add(line)
@@ -282,7 +320,7 @@ class Builder:
 
     def _compile(
         self,
-        sdist: DownloadedSdist,
+        sdist: Source,
         inside: Environment,
         tools: Toolchain,
         folder: Path,
@@ -311,12 +349,16 @@ class Builder:
             )
         first = _ERROR_LINE.search(output)
         said = first[0].strip()[-300:] if first else f"status {ended.status}"
-        own = self._catalog.requirements(sdist.file.name, sdist.file.version)
+        own = self._declared(sdist)
         return _Failure(
             f"{said} (see {log.relative_to(self._uv.cache.root)} in the cache)",
             undeclared(output, self._rules.undeclared, own),
             ended.seconds,
         )
+
+    def _declared(self, sdist: Source) -> Sequence[Requirement]:
+        file = sdist.file
+        return () if file.origin else self._catalog.requirements(file.name, file.version)
 
     def _unmet(self, requirements: Iterable[Requirement], pins: Pins) -> list[Requirement]:
         return [

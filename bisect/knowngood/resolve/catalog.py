@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import product
 
@@ -15,9 +15,17 @@ from knowngood.index.threads import Memo, each
 from knowngood.index.web import Blocked
 from knowngood.model.base import Base
 from knowngood.model.errors import UnknownPackage
+from knowngood.model.origins import is_source
 from knowngood.model.pins import File, Pins, Release, exact_versions
 from knowngood.model.requirements import added_by, overrides_for, with_extras
 from knowngood.resolve.sdists import Sdists
+
+
+@dataclass(frozen=True, slots=True)
+class Unbuilt:
+    why: str
+    differs: bool
+    """The other end has the package from somewhere else."""
 
 
 class Catalog:
@@ -34,7 +42,14 @@ class Catalog:
         asked: Mapping[str, Requirement],
         direct: Iterable[File] = (),
         base: Base | None = None,
+        own: frozenset[str] = frozenset(),
     ) -> None:
+        self.own = own
+        """The user's own projects. Every trial has them, so no requirement calls for a release."""
+        self.from_source: dict[str, bool] = {}
+        """Packages with a wheel from a commit or a folder, and whether no other counts."""
+        self.unbuilt: dict[str, Unbuilt] = {}
+        """By address, the commits and folders in a list that gave no wheel."""
         self.index, self.sdists, self.base = index, sdists, base or Base()
         self.asked = asked
         """What the user installs by name, with its extras."""
@@ -50,9 +65,13 @@ class Catalog:
         self._direct: dict[str, dict[Version, Release]] = {}
         self._templated: Memo[dict[Version, Release]] = Memo()
         self._requirements: Memo[Sequence[Requirement]] = Memo()
-        self._overrides = overrides_for(index.sources.overrides, index.target)
+        self._overrides = {
+            **overrides_for(index.sources.overrides, index.target),
+            **dict.fromkeys(own, ()),
+        }
         self._base_overrides = overrides_for(self.base.overrides, index.target)
-        urls = [r.url for r in (*index.sources.overrides, *asked.values()) if r.url]
+        wheels = (r for r in asked.values() if not is_source(r.url))
+        urls = [r.url for r in (*index.sources.overrides, *wheels) if r.url]
         for wheel in (*self.base.direct, *direct, *map(index.file_at, urls)):
             self.add_direct(wheel)
 
@@ -67,11 +86,19 @@ class Catalog:
         release = Release(wheel.name, wheel.version, wheel, uploaded=wheel.uploaded)
         self._direct.setdefault(wheel.name, {}).setdefault(wheel.version, release)
 
+    def add_built(self, address: str, wheel: File, only: bool) -> None:
+        """With `only`, an index's package of that name may be a stranger's, and is never tried."""
+        self.index.built |= dict.fromkeys((address, wheel.origin, wheel.url), wheel)
+        self.from_source[wheel.name] = only and self.from_source.get(wheel.name, True)
+        self.add_direct(wheel)
+
     def is_direct(self, name: str, version: Version) -> bool:
         return version in self._direct.get(name, {})
 
     def releases(self, name: str, beside: Pins | None = None) -> Sequence[Release]:
         """Oldest first. Empty for a package that no source has."""
+        if self.from_source.get(name):
+            return [release for _, release in sorted(self._direct[name].items())]
         try:
             listed = (self.index.under(beside) if beside else self.index).releases(name)
         except UnknownPackage:

@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
@@ -17,8 +17,10 @@ from packaging.version import InvalidVersion, Version
 
 from knowngood.host.copies import copy_project
 from knowngood.host.files import sha256_of
-from knowngood.host.uv import Uninstallable, Uv
+from knowngood.host.projects import PROJECT_FILES
+from knowngood.host.uv import NoSolution, Uninstallable, Uv
 from knowngood.model.sources import Sources
+from knowngood.resolve.sdists import build_system
 from knowngood.wheels.record import read_record
 from knowngood.wheels.repack import OF_THE_INSTALL, stem, write_wheel
 
@@ -83,13 +85,27 @@ def build_editable(folder: Path, uv: Uv, sources: Sources) -> Editable:
 
 
 def _install(uv: Uv, venv: Path, copy: Path, sources: Sources) -> None:
+    top = {p.name: p.read_bytes() for name in PROJECT_FILES if (p := copy / name).is_file()}
+    tools, _ = build_system(top)
+
+    def install(*limits: str) -> None:
+        """uv can't be told to build only the project, so its tools are pinned to their wheels."""
+        try:
+            chosen = uv.resolve(tools, replace(sources, overrides=()), limits)[0] if tools else []
+        except NoSolution as why:
+            if not sources.build_missing:
+                raise Uninstallable(f"its build tools can't be had as wheels: {why}") from None
+            chosen = []
+        pins = [f"{tool['name']}=={tool['version']}" for tool in chosen]
+        uv.install_editable(venv, copy, sources, [*limits, *pins])
+
     try:
-        uv.install_editable(venv, copy, sources)
+        install()
     except Uninstallable as first:
-        if not any((copy / name).exists() for name in ("setup.py", "setup.cfg")):
+        if top.keys() <= {"pyproject.toml"}:
             raise
         try:
-            uv.install_editable(venv, copy, sources, [_OLD_SETUPTOOLS])
+            install(_OLD_SETUPTOOLS)
         except Uninstallable:
             raise first from None
 

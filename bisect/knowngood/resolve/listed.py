@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -27,9 +27,21 @@ class Choice:
 
 def choose(catalog: Catalog, pin: ListedPin) -> Choice:
     name, version = pin.name, pin.version
-    if source_folder(pin):
-        said = f"{name} is installed from its folder, so both ends import it from there."
-        return Choice(None, said)
+    if name in catalog.own:
+        return Choice(None)
+    if built := catalog.index.built.get(pin.location or ""):
+        return Choice(built.version)
+    if unbuilt := catalog.unbuilt.get(pin.location or ""):
+        if unbuilt.differs or version is None:
+            return Choice(None, f"{name} was left out, since it can't be built: {unbuilt.why}.")
+        # Both ends name the same source, so a release may stand in without hiding a change.
+        release = _from_index(catalog, pin)
+        return replace(release, note=f"{name} can't be built: {unbuilt.why}. {release.note}")
+    return _from_index(catalog, pin)
+
+
+def _from_index(catalog: Catalog, pin: ListedPin) -> Choice:
+    name, version = pin.name, pin.version
     if wheel_address(pin):
         with contextlib.suppress(KnowngoodError):
             return Choice(catalog.index.file_at(pin.location or "").version)

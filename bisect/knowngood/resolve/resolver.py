@@ -20,6 +20,7 @@ from knowngood.model.outcome import Evidence, Refutation
 from knowngood.model.pins import Pins, exact_versions, spell
 from knowngood.model.progress import Progress
 from knowngood.model.sources import Sources
+from knowngood.resolve.built_pins import with_built_wheels
 from knowngood.resolve.candidates import base_conflict
 from knowngood.resolve.catalog import Catalog
 from knowngood.resolve.missing import note_needed, outline_folders
@@ -124,18 +125,29 @@ class Resolver:
         sources = self._sources(beside, day)
         limits = [*map(str, caps), *(catalog.line(name, base, extras=False) for name in base)]
         sources, limits = _with_user_limits(sources, requirements, limits)
+        requirements, limits, overrides = with_built_wheels(
+            catalog, requirements, limits, {**prefer, **beside}
+        )
+        sources = replace(sources, overrides=(*sources.overrides, *overrides))
         for _ in range(_MOST_CORRECTIONS):
             chosen = self._compile_unblocked(requirements, sources, limits, prefer)
-            found = {name: Version(package["version"]) for name, package in chosen.items()}
+            found = {name: self._version(name, package) for name, package in chosen.items()}
             for name, package in chosen.items():
                 # A dependency may be required by its address, which only resolving brings to light.
                 if package["url"] and not catalog.is_direct(name, found[name]):
                     catalog.add_direct(catalog.index.file_at(package["url"]))
-            unfit = self._unfit(chosen, beside)
+            as_listed = {n: p for n, p in chosen.items() if found[n] == Version(p["version"])}
+            unfit = self._unfit(as_listed, beside)
             if not unfit:
                 return found
             limits += unfit
         raise NoSolution(f"uv keeps choosing releases that can't be installed ({unfit[0]})")
+
+    def _version(self, name: str, package: ResolvedPackage) -> Version:
+        """A wheel from a commit goes by a version that names the commit."""
+        if package["url"] and name in self.catalog.from_source:
+            return self.catalog.index.file_at(package["url"]).version
+        return Version(package["version"])
 
     def _compile_unblocked(
         self, requirements: Sequence[object], sources: Sources, limits: Sequence[str], prefer: Pins

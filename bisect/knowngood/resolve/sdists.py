@@ -8,9 +8,10 @@ import re
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
@@ -61,6 +62,24 @@ class DownloadedSdist:
             raise Uninstallable(f"{self.file.filename} can't be unpacked: {error}") from None
         tops = list(folder.iterdir())
         return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
+
+
+@dataclass(frozen=True, slots=True)
+class SourceTree:
+    """A commit, a folder or an archive. It is built as an sdist is."""
+
+    file: File
+    """Its `sha256` names the source, and its version is 0: only a build tells the real one."""
+    tools: tuple[Requirement, ...]
+    backend: tuple[str, ...]
+    cuda: bool
+    unpack: Callable[[Path], Path]
+    """Writes it under a new folder, and returns the project's."""
+    label: str
+    """For a local version, under which later commits sort higher."""
+
+
+Source: TypeAlias = DownloadedSdist | SourceTree
 
 
 class Sdists:
@@ -127,18 +146,27 @@ def _read(file: File, path: Path) -> DownloadedSdist:
             names = archive.getnames()
             opened = ((name, archive.extractfile(name)) for name in filter(wanted, names))
             top = {Path(name).name: member.read() for name, member in opened if member}
-    system = load_toml(top.get("pyproject.toml", b"").decode()).get("build-system", {})
-    tools = tuple(map(Requirement, system.get("requires", _DEFAULT_TOOLS)))
+    tools, backend = build_system(top)
     fields, _ = parse_email(top.get("PKG-INFO", b""))
     dynamic = "requires-dist" in map(str.lower, fields.get("dynamic", []))
     static = Version(fields.get("metadata_version", "1")) >= Version("2.2") and not dynamic
     metadata = top["PKG-INFO"] if static or "requires_dist" in fields else None
-    backend = system.get("build-backend", _DEFAULT_BACKEND), *system.get("backend-path", ())
-    setup = top.get("setup.py", b"") + top.get("setup.cfg", b"")
-    asks_more = b"setup_requires" in setup or not backend[0].startswith("setuptools.")
     cuda = any(name.endswith(".cu") for name in names)
-    likely = _likely_metadata(file, top)
-    return DownloadedSdist(file, path, tools, metadata, likely, backend if asks_more else (), cuda)
+    return DownloadedSdist(file, path, tools, metadata, _likely_metadata(file, top), backend, cuda)
+
+
+def build_system(top: Mapping[str, bytes]) -> tuple[tuple[Requirement, ...], tuple[str, ...]]:
+    """A source's `tools` and `backend`, from the files at its top. Raises `Uninstallable`."""
+    try:
+        settings = load_toml(top.get("pyproject.toml", b"").decode("utf-8-sig"))
+        system = settings.get("build-system", {})
+        tools = tuple(map(Requirement, system.get("requires", _DEFAULT_TOOLS)))
+        backend = system.get("build-backend", _DEFAULT_BACKEND), *system.get("backend-path", ())
+        setup = top.get("setup.py", b"") + top.get("setup.cfg", b"")
+        asks_more = b"setup_requires" in setup or not backend[0].startswith("setuptools.")
+    except (ValueError, TypeError, AttributeError) as error:
+        raise Uninstallable(f"its pyproject.toml can't be read: {error}") from None
+    return tools, backend if asks_more else ()
 
 
 def _likely_metadata(file: File, top: Mapping[str, bytes]) -> bytes:

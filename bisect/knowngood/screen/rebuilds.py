@@ -37,9 +37,9 @@ class Rebuilds:
                 index, index.target, probes, overrides, packages=catalog.asked, built=built
             )
 
-        self.screen = screen(self._names)
+        self.screen = screen(built := self._names.union(catalog.from_source))
         """It leaves out the packages that may be built."""
-        self.published = screen(frozenset()) if self._names else self.screen
+        self.published = screen(frozenset()) if built else self.screen
         """It checks every published wheel."""
 
     def refute(self, pins: Pins) -> Refutation | None:
@@ -90,7 +90,8 @@ class Rebuilds:
         return not self.reasons(wheel.name, pins)
 
     def _may_build(self, name: str, pins: Pins) -> bool:
-        return self._catalog.may_build(self._catalog.release(name, pins[name], pins))
+        release = self._catalog.release(name, pins[name], pins)
+        return name in self._catalog.from_source or self._catalog.may_build(release)
 
     def _needs_trial(self, name: str, pins: Pins) -> bool:
         """Whether its wheel is not refuted, but holds none of the modules that the checks read."""

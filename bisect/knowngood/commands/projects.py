@@ -1,0 +1,177 @@
+"""Build the user's own projects for the trials, and gather what they require."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from knowngood.host.projects import import_folder, local_project
+from knowngood.host.uv import Uninstallable, Uv
+from knowngood.index.client import Index
+from knowngood.inputs.projects import Wanted
+from knowngood.inputs.pyproject import ALL, TEST_NAMES, Pyproject
+from knowngood.model.environment import Environment
+from knowngood.model.errors import BadInput
+from knowngood.model.origins import Project
+from knowngood.model.pins import File
+from knowngood.model.progress import Progress
+from knowngood.model.requirements import extra_of, with_extras
+from knowngood.model.stack import Stack
+from knowngood.outputs.run_folder import shown
+from knowngood.resolve.editable import build_editable
+
+
+@dataclass(frozen=True, slots=True)
+class OwnCode:
+    """The same in every trial, and in no lock."""
+
+    wheels: tuple[File, ...] = ()
+    names: frozenset[str] = frozenset()
+    folders: tuple[Path, ...] = ()
+    """Where its modules are imported from."""
+    asked: tuple[Requirement, ...] = ()
+    """What `-r` asks for, with each project replaced by its requirements."""
+    limits: tuple[Requirement, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def in_stack(self, stack: Stack) -> Stack:
+        packages = dict(stack.packages)
+        for wanted in self.asked:
+            held = packages.setdefault(name := canonicalize_name(wanted.name), wanted)
+            if not held.url and (wanted.url or wanted.extras - held.extras):
+                named = with_extras(name, held.extras | wanted.extras)
+                rest = f" @ {wanted.url}" if wanted.url else held.specifier
+                packages[name] = Requirement(f"{named}{rest}")
+        # Repros, clues and other hosts find the user's modules by it.
+        path = {"PYTHONPATH": os.pathsep.join(map(str, self.folders))} if self.folders else {}
+        return replace(stack, packages=packages, env={**path, **stack.env})
+
+    def added_to(self, environment: Environment) -> Environment:
+        if not self.wheels:
+            return environment
+        others = (file for file in environment.files if file.name not in self.names)
+        files = sorted((*others, *self.wheels), key=lambda file: file.name)
+        return replace(environment, files=tuple(files))
+
+
+@dataclass(frozen=True, slots=True)
+class _Built:
+    settings: Pyproject
+    name: str | None
+    wheel: File | None
+    folders: tuple[Path, ...]
+    note: str = ""
+    failure: str = ""
+
+
+def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCode:
+    gatherer = _Gatherer(uv, index, progress)
+    for project in (project for project in wanted.projects if project.named):
+        gatherer.add(project)
+    gatherer.require(wanted.given.asked)
+    for project in (project for project in wanted.projects if not project.named):
+        gatherer.add_unless_named(project, wanted.names)
+    built = list(gatherer.built.values())
+    listed = (project.listed_as for project in wanted.projects)
+    names = frozenset(filter(None, [*(one.name for one in built), *listed]))
+    asked = [r for r in gatherer.asked if canonicalize_name(r.name) not in names]
+    needed = {canonicalize_name(r.name) for r in asked}
+    asked += [limit for limit in wanted.given.limits if canonicalize_name(limit.name) in needed]
+    return OwnCode(
+        tuple(one.wheel for one in built if one.wheel),
+        names,
+        tuple(dict.fromkeys(folder for one in built for folder in one.folders)),
+        tuple(dict.fromkeys(asked)),
+        wanted.given.limits,
+        tuple(one.note for one in built if one.note),
+    )
+
+
+class _Gatherer:
+    def __init__(self, uv: Uv, index: Index, progress: Progress) -> None:
+        self._uv, self._index, self._progress = uv, index, progress
+        self._seen: set[Project] = set()
+        self.built: dict[Path, _Built] = {}
+        self.asked: list[Requirement] = []
+
+    def add(self, project: Project, install: bool = False) -> None:
+        """With `install`, a requirement names it, so it is built even if it declares no backend."""
+        if project in self._seen:
+            return
+        self._seen.add(project)
+        if project.folder not in self.built:
+            self.built[project.folder] = self._build(project, install or bool(project.listed_as))
+        if project.asked:
+            built, markers = self.built[project.folder], self._index.target.markers
+            needs = self._requirements(project, built)
+            self.require(built.settings.with_source(need, markers) for need in needs)
+
+    def add_unless_named(self, project: Project, names: frozenset[str]) -> None:
+        """Where a list pins the project's own name, its release is what the user tests."""
+        try:
+            settings = Pyproject(project.folder)
+        except BadInput:  # Nobody asked for it.
+            return
+        if project.folder not in self.built and settings.is_package and settings.name not in names:
+            built = self._build(project, install=True)
+            if built.name not in names:
+                self.built[project.folder] = built
+        for member in (m for m in settings.members() if project.folder in m.resolve().parents):
+            self.add_unless_named(replace(project, folder=member), names)
+
+    def require(self, requirements: Iterable[Requirement]) -> None:
+        for wanted in requirements:
+            name = canonicalize_name(wanted.name)
+            own = (folder for folder, built in self.built.items() if built.name == name)
+            if folder := local_project(wanted.url or "") or next(own, None):
+                if self._index.target.wants(wanted):
+                    self.add(Project(folder, frozenset(wanted.extras), asked=True), install=True)
+            else:
+                self.asked.append(wanted)
+
+    def _build(self, project: Project, install: bool) -> _Built:
+        folder, settings = project.folder, Pyproject(project.folder)
+        if not (install or settings.is_package):
+            return _Built(settings, settings.name, None, (import_folder(folder),))
+        called = settings.name or project.listed_as or f"the project in {shown(folder)}"
+        self._progress.step(f"Building {called}")
+        try:
+            editable = build_editable(folder, self._uv, self._index.sources.under({}))
+        except Uninstallable as why:
+            note = f"{called[0].upper() + called[1:] if ' ' in called else called} doesn't build"
+            note += ", so trials import it from its folder, without its scripts or metadata"
+            folders = (import_folder(folder),)
+            return _Built(settings, settings.name, None, folders, f"{note}: {why}", str(why))
+        wheel = self._index.file_at(str(editable.wheel))
+        note = f"{wheel.name} is installed from its folder, so every trial runs its code as it is."
+        return _Built(settings, wheel.name, wheel, editable.folders, note)
+
+    def _requirements(self, project: Project, built: _Built) -> Iterator[Requirement]:
+        settings, target = built.settings, self._index.target
+        declared = self._index.metadata(built.wheel).requires if built.wheel else ()
+        offered = set(map(canonicalize_name, [*map(extra_of, declared), *settings.extras()]))
+        groups = {*project.groups, *(settings.default_groups() if project.for_tests else ())}
+        of_groups = settings.groups(groups)
+        extras = set(offered if ALL in project.extras else map(canonicalize_name, project.extras))
+        if project.for_tests and not extras:
+            extras |= offered & TEST_NAMES or (set() if of_groups else offered & {"dev"})
+        if built.wheel:
+            needs = [r for r in declared if any(target.wants(r, e) for e in ("", *extras))]
+            yield from map(_unconditional, needs)
+        elif (stated := settings.dependencies(extras)) is not None:
+            yield from stated
+        else:
+            raise BadInput(
+                f"The requirements of the project in {shown(project.folder)} can't be read: "
+                f"{built.failure or 'it states none, and has no build backend.'}",
+                "Make `uv pip install -e` work there, check --python, or give a requirements file.",
+            )
+        yield from of_groups
+
+
+def _unconditional(wanted: Requirement) -> Requirement:
+    rest = f" @ {wanted.url}" if wanted.url else wanted.specifier
+    return Requirement(f"{with_extras(wanted.name, wanted.extras)}{rest}")
