@@ -165,13 +165,23 @@ def test_a_secret_in_a_cases_name_is_hidden_and_the_case_can_still_be_asked_for(
     assert "hunter2" not in f"{cases} {stored(kg.cache)}"
 
 
-def test_a_pass_that_may_rest_on_a_leftover_is_on_the_last_screen(kg, index):
+def test_a_hunt_runs_again_without_a_result_that_another_trial_cached(kg, index):
     index.add("lib", "1.0", {"lib.py": "ok = 1\n"})
     index.add("lib", "1.1", {"lib.py": "ok = 0\n"})
-    save = "os.path.exists('ok') or pathlib.Path('ok').write_text(str(lib.ok))"
-    kg.write("check.py", f"import lib, os, pathlib\n{save}\nassert open('ok').read() == '1'\n")
+    code = "if os.path.exists('ok'): exit(open('ok').read() != '1')\nassert lib.ok\n"
+    kg.write("check.py", f"import lib, os\n{code}open('ok', 'w').write('1')\n")
     ran = kg("bisect", "--good", "lib==1.0", "--bad", "lib==1.1", "--", "python", "check.py")
-    assert "passed after it read ok" in ran.out, ran
+    assert [culprit["first_bad"] for culprit in ran.result["culprits"]] == ["1.1"], ran
+
+
+def test_a_pass_that_may_rest_on_a_leftover_is_on_the_last_screen(kg, index):
+    """The command can't do without the file, once its folder is there."""
+    index.add("lib", "1.0", {"lib.py": "ok = 1\n"})
+    index.add("lib", "1.1", {"lib.py": "ok = 0\n"})
+    save = "os.path.exists('d') or os.mkdir('d') or pathlib.Path('d/ok').write_text(str(lib.ok))"
+    kg.write("check.py", f"import lib, os, pathlib\n{save}\nassert open('d/ok').read() == '1'\n")
+    ran = kg("bisect", "--good", "lib==1.0", "--bad", "lib==1.1", "--", "python", "check.py")
+    assert "passed after it read d/ok" in ran.out, ran
 
 
 @pytest.mark.parametrize("line", ["PYTHONPATH=${PYTHONPATH:-src} python -c 'import own'", "make"])

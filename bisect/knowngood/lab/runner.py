@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -180,6 +181,9 @@ class LocalRunner:
         if run.status and environment.bytecode and bytecode.DAMAGED.search(run.output + run.error):
             bytecode.forget(environment.bytecode)
             run = self._run_once(environment, spec, cancel)
+        if spec.probe.suite:  # A hunt runs its command in one environment at a time.
+            again = partial(self._run_once, environment, spec, cancel)
+            run = self._leftovers.without(run, spec.files, self.environments.scratch, again)
         if sides := spec.probe.sides:
             run = replace(run, void=self.environments.harm_to(sides.old_place) or run.void)
         return run

@@ -7,6 +7,7 @@ runs from Python 3.7 on. A record of the log is a letter, a path, and a zero byt
     x   an installed module that it ran
     r   a file that it opened to read, or tried to
     w   a file that it opened to write, or renamed another to
+    c   one of those that wasn't there before
     l   a folder that it listed
 
 When that Python imports pytest or unittest, the tracer also loads `suite_hooks`.
@@ -36,6 +37,8 @@ def start(log: str) -> None:
             entry = letter + os.path.abspath(os.fsdecode(path))
             if entry not in seen:
                 seen.add(entry)
+                if letter == "w" and not access(entry[1:], os.F_OK):
+                    entry += "\0c" + entry[1:]
                 descriptor = open_file(log, os.O_WRONLY | os.O_APPEND)
                 write(descriptor, os.fsencode(entry) + b"\0")
                 close(descriptor)
@@ -62,7 +65,7 @@ def start(log: str) -> None:
         caller = sys._getframe(1).f_back
         return caller is not None and "importlib._bootstrap" in caller.f_code.co_filename
 
-    open_file, write, close = os.open, os.write, os.close
+    open_file, write, close, access = os.open, os.write, os.close, os.access
     record("p", sys.prefix)
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(on_event)

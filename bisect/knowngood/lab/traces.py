@@ -26,6 +26,7 @@ class Trace:
     read: frozenset[str]
     """Files that were read and not written. A folder that was listed ends in a slash."""
     written: frozenset[str] = frozenset()
+    created: frozenset[str] = frozenset()
 
 
 def install(site: Path) -> None:
@@ -57,4 +58,4 @@ def read(scratch: Path, bytecode: Path | None) -> Trace:
     ran = map(_INSTALLED.fullmatch, (*of("x"), *compiled))
     modules = frozenset((found[1], found[2]) for found in ran if found)
     listed = {f"{folder}/" for folder in of("l")}
-    return Trace(of("p"), modules, of("r") - of("w") | listed, of("w"))
+    return Trace(of("p"), modules, of("r") - of("w") | listed, of("w"), of("c"))
