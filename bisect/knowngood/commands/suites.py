@@ -31,7 +31,7 @@ def run_with_tests(session: Session, search: Hunt) -> HuntAnswer:
 
     for probe in session.stack.probes:
         lab.replace_probe(probe)  # A search that starts again forgets what it excused.
-    notes = _excuse_failures(session, good, lambda: trial(bad), trial(good))
+    notes = excuse_failures(session, good, lambda: trial(bad), trial(good))
     if len(lab.probes) == 1 and lab.probes[0].suite:
         answer = hunt_regressed(search, trial, lab.probes[0].name)
     else:
@@ -39,7 +39,7 @@ def run_with_tests(session: Session, search: Hunt) -> HuntAnswer:
     return replace(answer, notes=(*notes, *answer.notes))
 
 
-def _excuse_failures(
+def excuse_failures(
     session: Session, good: Pins, run_bad: Callable[[], Outcome], at_good: Outcome
 ) -> list[str]:
     """Excuse the tests that fail at the good end, if others regressed. Returns a note on them."""

@@ -60,6 +60,11 @@ def find_python(wanted: str | None, cache: Cache, progress: Progress) -> Python:
     )
 
 
+def installed_python(wanted: str, cache: Cache) -> Python | None:
+    """Of that version, if this machine has one. Nothing is fetched."""
+    return _installed(wanted, cache.root / "pythons")
+
+
 def describe(path: Path) -> Python | None:
     try:
         ended = process.run([path, "-I", "-S", "-c", _DESCRIBE], os.environ, timeout=60)

@@ -11,6 +11,9 @@ from knowngood.model.metric import Step
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
 
+PYTHON = "python"
+"""The name of the interpreter as a culprit. It is never among an environment's pins."""
+
 
 @dataclass(frozen=True, slots=True)
 class Culprit:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from knowngood.model.culprit import Culprit
+from knowngood.model.culprit import PYTHON, Culprit
 from knowngood.model.pins import Pins, spell
 
 
@@ -38,6 +38,8 @@ def _beside(way: WayOut, others: Pins) -> WayOut:
 
 def _undo(culprit: Culprit) -> WayOut:
     name, bad = culprit.name, culprit.first_bad
+    if name == PYTHON:
+        return WayOut(f"Stay on Python {culprit.last_good}: it passes.", ())
     if culprit.presence == "added":
         return WayOut(f"Uninstall {name}: it passes without.", ())
     if culprit.presence == "removed":

@@ -19,6 +19,7 @@ from knowngood.search.protocols import FindClues, no_clues
 from knowngood.search.ties import NewTie
 from knowngood.search.verdicts import Flaky, Verdicts
 
+BOTH_PASS = "The bad end passes, and so does the good end."
 _GOOD_END_RERUNS = 3
 """Before the good end is said to fail. One that fails one run in five gets there once in 625."""
 
@@ -44,41 +45,19 @@ class Hunt:
     proved: Callable[[], None] = lambda: None
     """Called each time that a boundary has just been proved."""
     trail: Trail = field(default_factory=Trail)
+    confirms: bool = True
+    """False where only an environment that passes is wanted, and nothing will be blamed."""
 
     def run(self) -> HuntAnswer:
         while True:
             try:
-                return self._wrong_ends() or self._answer()
+                return wrong_ends(self.verdicts, self.good, self.bad) or self._answer()
             except NewTie:
                 continue  # The trials so far are remembered.
             except Flaky as flaky:
                 if counts := self.verdicts.adapt(self.good, self.bad):
                     why = f"The command is too flaky to blame a release: {flaky}; {counts}."
                     return HuntAnswer(Status.INCONCLUSIVE, why=why)
-
-    def _wrong_ends(self) -> HuntAnswer | None:
-        """The answer where the good end doesn't pass, or the bad end doesn't fail."""
-        good, bad = self.verdicts.judge(self.good), self.verdicts.judge(self.bad)
-        if bad.timed_out and good.passed:
-            self.verdicts.count_timeouts_as_failures()
-            bad = self.verdicts.judge(self.bad)
-        for end, outcome in ("good", good), ("bad", bad):
-            if outcome.verdict is Verdict.UNJUDGED:
-                why = f"The {end} end can't be judged: {outcome.error}"
-                return HuntAnswer(Status.INCONCLUSIVE, why=why)
-        if not good.passed:
-            self.verdicts.confirm_failure(self.good, _GOOD_END_RERUNS)
-            why = f"The good end fails: {good.error}"
-            hint = (
-                "The bad end passes: are the two swapped?" if bad.passed else "So does the bad end."
-            )
-            return HuntAnswer(Status.GOOD_FAILS, why=why, notes=(hint,))
-        if bad.passed:
-            self.verdicts.rerun(self.bad)
-            self.verdicts.confirm_pass(self.bad)
-            why = "The bad end passes, and so does the good end."
-            return HuntAnswer(Status.BAD_PASSES, why=why, notes=tuple(self.verdicts.notes))
-        return None
 
     def _answer(self) -> HuntAnswer:
         """Signatures only guide: where following them leads nowhere, any failure counts."""
@@ -121,6 +100,8 @@ class Hunt:
                 seen.append(state)
             caps, state = capper.fewest(caps, state)
             better = capper.past_boundaries(culprits, caps)
+            if better is None and not self.confirms:
+                return HuntAnswer(Status.FOUND, pins=state)
             if better is None:
                 return self._confirmed(capper.needed(culprits, caps), state, learned)
             if better in good_ends:
@@ -141,3 +122,25 @@ class Hunt:
             records = (f"{name} {self.verdicts.failure_count(pins)}" for name, pins in ends.items())
             notes.append(f"The command is flaky: {'; '.join(records)}.")
         return HuntAnswer(Status.FOUND, tuple(culprits), lock, notes=(*notes, *self.verdicts.notes))
+
+
+def wrong_ends(verdicts: Verdicts, good_end: Pins, bad_end: Pins) -> HuntAnswer | None:
+    """The answer where the good end doesn't pass, or the bad end doesn't fail."""
+    good, bad = verdicts.judge(good_end), verdicts.judge(bad_end)
+    if bad.timed_out and good.passed:
+        verdicts.count_timeouts_as_failures()
+        bad = verdicts.judge(bad_end)
+    for end, outcome in ("good", good), ("bad", bad):
+        if outcome.verdict is Verdict.UNJUDGED:
+            why = f"The {end} end can't be judged: {outcome.error}"
+            return HuntAnswer(Status.INCONCLUSIVE, why=why)
+    if not good.passed:
+        verdicts.confirm_failure(good_end, _GOOD_END_RERUNS)
+        why = f"The good end fails: {good.error}"
+        hint = "The bad end passes: are the two swapped?" if bad.passed else "So does the bad end."
+        return HuntAnswer(Status.GOOD_FAILS, why=why, notes=(hint,))
+    if bad.passed:
+        verdicts.rerun(bad_end)
+        verdicts.confirm_pass(bad_end)
+        return HuntAnswer(Status.BAD_PASSES, why=BOTH_PASS, notes=tuple(verdicts.notes))
+    return None
