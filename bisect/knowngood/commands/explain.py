@@ -47,7 +47,8 @@ def explain(
         return diagnose(Packages(index, log, hints, progress), issues)
 
     diagnosis = diagnose_on(log.facts.python or _USUAL_PYTHON)
-    needs = any(need_of(crash) for crash in log.crashes if not crash.handled)
+    wanted = ((need_of(crash), crash) for crash in log.crashes if not crash.handled)
+    needs = any(need and (need.module or crash.frames) for need, crash in wanted)
     if needs and not (log.facts.python or diagnosis.findings or diagnosis.error):
         diagnosis = diagnose_on(_OLDER_PYTHON)  # Older releases have no wheel for the usual one.
     folder = RunFolder("explain", run_dir)

@@ -59,7 +59,7 @@ def upgrade_caller(caller: Caller, need: Need, provider: str) -> Finding | None:
 
 
 def not_installed(caller: Caller, need: Need, name: str) -> Finding | None:
-    if caller.member is None or caller.name == name:
+    if caller.name == name or not (caller.member or name in caller.packages.hints.popular):
         return None
     packages, outline = caller.packages, caller.outline
     every = (r for release in caller.releases[-1:] for r in packages.requirements(release))

@@ -1,7 +1,8 @@
 """Any other error, where the package that raised it has a dependency outside what it declares.
 
 A broken requirement alone proves nothing: many environments live with one. So the error must
-name the dependency's version, or arise between the two while a module is imported.
+name the dependency's version, or arise between the two: while a module is imported, or as a
+TypeError or AttributeError.
 """
 
 import re
@@ -37,8 +38,9 @@ def explain_conflict(packages: Packages, crash: Crash) -> Finding | None:
     for frame in frames:
         deepest.setdefault(top_module(packages.member(frame) or ""), frame)
     importing = any(frame.function == "<module>" for frame in frames)
+    between = importing or crash.kind in ("TypeError", "AttributeError")
     names_version = _ABOUT_VERSIONS.search(crash.message) and re.search(_NUMBER, crash.message)
-    if not names_version and not importing:
+    if not names_version and not between:
         return None
     callers = [Caller.at(packages, frame) for frame in list(deepest.values())[:3]]
     for caller in callers:
@@ -46,7 +48,7 @@ def explain_conflict(packages: Packages, crash: Crash) -> Finding | None:
             _named_conflicts(caller, crash.message) if names_version else ()
         ):
             return _finding(crash, narrowed, found, wanted)
-    for caller in callers if importing else ():
+    for caller in callers if between else ():
         for other in callers:
             declared = caller.declares(other.name) if other.name else []
             if other.package and declared and not caller.allows(other.package.name, other.versions):

@@ -52,8 +52,13 @@ def explain_demand(packages: Packages, crash: Crash) -> Finding | None:
         return None
     caller = Caller.at(packages, caller_of(crash))
     if caller.frame and not caller.member:
-        return None  # The application's own words may name anything.
-    text_shows_need = crash.kind.endswith(("ImportError", "ModuleNotFoundError"))
+        # The application's own words may name anything, so only a range of a known package counts.
+        found = _unmet_range(caller, text, is_import=False)
+        known = found and found.packages[0] in packages.hints.popular
+        return quoting(found, crash, caller.frame) if found and known else None
+    text_shows_need = crash.kind.endswith(
+        ("ImportError", "ModuleNotFoundError", "PackageNotFoundError")
+    )
     found = _newer_python(caller, text) or _unmet_range(caller, text, is_import=text_shows_need)
     if not found and (text_shows_need or _MISSING.search(text)):
         found = _to_install(caller, text, is_import=text_shows_need)
@@ -78,7 +83,7 @@ def _unmet_range(caller: Caller, text: str, *, is_import: bool) -> Finding | Non
     packages = caller.packages
     for wanted, spelt in list(_ranges_in(text))[:_MOST_NAMES]:
         for_pip = f"install {spelt}" in text or (is_import and re.search(r"\w[<>=!~]", spelt))
-        name = _distribution(caller, wanted.name, by_pip=bool(for_pip))
+        name = known_name(caller, wanted.name, by_pip=bool(for_pip))
         if name is None or name == caller.name:
             continue
         stated, releases = packages.stated.get(name, ()), packages.index.releases(name)
@@ -111,7 +116,7 @@ def _to_install(caller: Caller, text: str, *, is_import: bool) -> Finding | None
     packages = caller.packages
     for found in list(_INSTALL.finditer(text))[:_MOST_NAMES]:
         spelt, bracket, extras = found["name"].partition("[")
-        name = _distribution(caller, spelt, by_pip=bool(found["pip"]))
+        name = known_name(caller, spelt, by_pip=bool(found["pip"]))
         if name is None or (found["upgrade"] and not is_import):
             continue  # "Try upgrading" ends many a message about a mistake in the input.
         if (name == caller.name or name in packages.stated) and not (extras or found["upgrade"]):
@@ -140,13 +145,13 @@ def _brought_by(caller: Caller, name: str, extra: str) -> str:
     return f" That extra brings {', '.join(brought)}." if brought else ""
 
 
-def _distribution(caller: Caller, word: str, *, by_pip: bool) -> str | None:
+def known_name(caller: Caller, word: str, *, by_pip: bool = False) -> str | None:
     """Nearly every word is some stranger's package. So it must be known from elsewhere, or be
     written for pip."""
     packages, hints = caller.packages, caller.packages.hints
-    word = "torch" if word.lower() == "pytorch" else word
-    names = [*hints.modules.get(word, ()), canonicalize_name(word)]
-    known = {caller.name, *caller.requires, *packages.stated, *hints.versions}
+    plain = canonicalize_name(word)
+    names = [*hints.modules.get(word, ()), hints.aliases.get(plain, plain)]
+    known = {caller.name, *caller.requires, *packages.stated, *hints.popular}
     imports = caller.outline["imports"] if caller.outline else ()
     known |= {canonicalize_name(path.partition(".")[0]) for path in imports}
     name = next((name for name in names if name in known), names[-1] if by_pip else None)

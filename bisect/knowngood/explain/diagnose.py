@@ -18,9 +18,11 @@ from knowngood.explain.demands import explain_demand
 from knowngood.explain.drift import explain_build, explain_syntax
 from knowngood.explain.mismatch import explain_need
 from knowngood.explain.native import explain_native, is_native
-from knowngood.explain.no_fault import explain_setting, explain_shadow
+from knowngood.explain.no_fault import explain_advice, explain_setting, explain_shadow
 from knowngood.explain.packages import Packages
 from knowngood.explain.registries import explain_key, explain_supported
+from knowngood.explain.retired import explain_retired
+from knowngood.explain.words import explain_inherited, explain_new_request, explain_unknown_value
 from knowngood.failures.needs import need_of
 from knowngood.model.errors import ToolError
 from knowngood.model.known_issue import KnownIssue
@@ -36,6 +38,7 @@ _EXPLAINERS = (
     explain_build,
     explain_conflict,
     explain_key,
+    explain_retired,
     explain_demand,
     explain_supported,
     explain_syntax,
@@ -43,6 +46,9 @@ _EXPLAINERS = (
     explain_moved_argument,
     explain_retyped,
     explain_new_path,
+    explain_inherited,
+    explain_new_request,
+    explain_unknown_value,
 )
 """Each knows one kind of error. The first that has a finding for a crash gives it."""
 _MOST_CRASHES = 6
@@ -71,7 +77,8 @@ def diagnose(packages: Packages, issues: Sequence[KnownIssue]) -> Diagnosis:
             return None
 
     log = packages.log
-    members = (*map(packages.member, packages.frames), *(record.member for record in log.records))
+    members = [attempt(Packages.member, frame) for frame in packages.frames]
+    members += [record.member for record in log.records]
     tops = {top_module(member) for member in members if member}
     for issue in issues:
         if issue.shown_by(log.seen, log.facts) or _silent(issue, log.facts):
@@ -88,6 +95,8 @@ def diagnose(packages: Packages, issues: Sequence[KnownIssue]) -> Diagnosis:
             found = replace(found, confidence="likely") if crash.handled else found
             moved = frozenset(Requirement(text).name for text in found.requirements)
             general.setdefault(moved or found.cause, found)
+        elif found := explain_advice(crash):
+            settings.append(found)
     if len(crashes) > _MOST_CRASHES:
         packages.notes.append(
             f"{_MOST_CRASHES} of {len(crashes)} errors were compared with wheels."

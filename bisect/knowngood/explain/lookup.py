@@ -1,7 +1,7 @@
 """Whether a wheel has the module, name, attribute or argument that an error asks for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
 
@@ -15,7 +15,8 @@ _MOST_SOURCE_BYTES = 30 << 20
 _MOST_BINARY_BYTES = 4 << 20
 _MOST_HOPS = 12
 _MOST_STARS = 40
-_DEFINITION = re.compile(rb"\n(?:    )?class (\w+)|\n(?:async )?def (\w+)")
+_MOST_HOMES = 20
+_DEFINITION = re.compile(rb"\n(?:(?:    )?class (\w+)|(    )?(?:async )?def (\w+))")
 _TESTS = re.compile(r"(?:^|/)(?:tests?|testing|_?vendor(?:ed)?)/")
 
 
@@ -58,18 +59,39 @@ def foreign_bases(wheel: Wheel, path: str) -> list[str]:
 
 
 def definitions(wheel: Wheel, name: str) -> list[str]:
-    """The modules that define a class or function of this name. It reads all the source."""
+    """The modules that define a class or function of this name, or with a dot before the name,
+    a method. It reads all the source."""
 
     def scan() -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for path, source in sorted(all_source(wheel).items()):
-            for match in _DEFINITION.finditer(b"\n" + source):
-                found.setdefault((match[1] or match[2]).decode(), []).append(module_of(path))
+            module = module_of(path)
+            for named, inside, function in dict.fromkeys(_DEFINITION.findall(b"\n" + source)):
+                modules = found.setdefault("." * bool(inside) + (named or function).decode(), [])
+                if len(modules) < _MOST_HOMES:
+                    modules.append(module)
         return found
 
     return wheel.fact(
-        f"definitions of {name}", lambda: wheel.fact("definitions", scan).get(name, [])
+        f"definitions of {name}", lambda: wheel.fact("definitions-2", scan).get(name, [])
     )
+
+
+def found_in(wheel: Wheel, words: Sequence[str], form: str = "{}") -> list[str]:
+    """Those that stand in its source. `form` is a pattern for one line, with {} for the word."""
+
+    def search() -> list[str]:
+        sources = all_source(wheel).values()
+        return [word for word in words if any(_stands_in(s, word, form) for s in sources)]
+
+    return wheel.fact(f"words {list(words)} {form}", search) if words else []
+
+
+def _stands_in(source: bytes, word: str, form: str) -> bool:
+    if (plain := word.encode()) not in source:
+        return False
+    pattern = re.compile(form.replace("{}", re.escape(word)).encode())
+    return any(pattern.search(line) for line in source.split(b"\n") if plain in line)
 
 
 def all_source(wheel: Wheel) -> dict[str, bytes]:

@@ -4,6 +4,7 @@ A package is named only if some of its releases meet the need and others don't, 
 the input shows that one of the first is installed.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
@@ -15,10 +16,10 @@ from knowngood.explain import absent
 from knowngood.explain.caller import Caller
 from knowngood.explain.findings import bisect_command, code_for, finding, pip_install, quoting
 from knowngood.explain.linking import is_pin, links_loosely, loadable
-from knowngood.explain.lookup import Answer, meets
+from knowngood.explain.lookup import Answer, file_of, follow, meets
 from knowngood.explain.packages import Installed, Packages
 from knowngood.explain.ranges import VersionRange, choose_range, in_words, newest_on, sample
-from knowngood.explain.suspects import Suspect, suspects
+from knowngood.explain.suspects import Suspect, guesses, suspects
 from knowngood.failures.needs import Need, asker, need_of
 from knowngood.failures.owners import owner_of
 from knowngood.model.log import Crash
@@ -26,7 +27,7 @@ from knowngood.model.pins import Release
 from knowngood.model.result import Finding
 from knowngood.wheels.wheel import Wheel
 
-_SAMPLES, _MORE_SAMPLES = 10, 30
+_GUESS_SAMPLES, _SAMPLES, _MORE_SAMPLES = 8, 10, 30
 _MOST_SUSPECTS = 6
 _MOST_OTHER_IMPORTS = 30
 _LONG_AGO = timedelta(days=6 * 365)
@@ -42,7 +43,9 @@ def explain_need(packages: Packages, crash: Crash) -> Finding | None:
         return None
     caller = Caller.at(packages, asker(crash, need))
     found = absent.from_python(caller, need)
+    located = False
     for suspect in islice(suspects(crash, need, caller), _MOST_SUSPECTS):
+        located = True
         stated = packages.installed(suspect.name)
         if stated.stated and not stated.releases:
             packages.add_sdists(suspect.name)
@@ -51,6 +54,10 @@ def explain_need(packages: Packages, crash: Crash) -> Finding | None:
             found = _Mismatch(need, caller, suspect).explain()
         if found:
             break
+    if not (found or located):
+        every = (_Mismatch(need, caller, guess).explain() for guess in guesses(need, caller))
+        by_package = {one.packages[0]: one for one in reversed(list(every)) if one}
+        found = by_package.popitem()[1] if len(by_package) == 1 else None
     if found is None and need.kind == "global":
         found = absent.upgrade_caller(caller, need, "that module")
     return found and quoting(found, crash, caller.frame)
@@ -72,10 +79,11 @@ class _Mismatch:
 
     def _survey(self) -> dict[Release, Answer]:
         need, releases, places = self.need, self.releases, self.suspect.places
-        likely = [*sample(self.installed.releases, _SAMPLES)]
+        likely = sample(self.installed.releases or self.packages.mentioned(self.name), _SAMPLES)
         likely += filter(None, [newest_on(self.caller.release_date, releases)])
         recent = [releases[max(0, len(releases) - 2**power)] for power in range(1, 6)]
-        for samples, also in ((_SAMPLES, likely), (_MORE_SAMPLES, likely + recent)):
+        rounds = [(_SAMPLES, likely), (_MORE_SAMPLES, likely + recent)]
+        for samples, also in [(_GUESS_SAMPLES, likely)] if self.suspect.guessed else rounds:
             answers = self.packages.survey(
                 releases, lambda w: meets(w, need, places), samples, also
             )
@@ -99,6 +107,8 @@ class _Mismatch:
             below = sum(release.version < installed.stated[-1] for release in self.releases)
             return [r for r in self.releases[max(0, below - 1) : below + 1] if r in lacking]
         lacking = [release for release in lacking if self.answers[release] is not Answer.UNKNOWN]
+        if mentioned := [r for r in self.packages.mentioned(self.name) if r in lacking]:
+            return mentioned
         declared = self.caller.declares(self.name)
         if declared and (allowed := [r for r in lacking if any(r.version in s for s in declared)]):
             lacking = allowed  # Nothing shows that the install overrode its requirement.
@@ -125,7 +135,22 @@ class _Mismatch:
         then, now = chosen.nearest.uploaded, self.failing[-1].uploaded
         if not caller.member and then and now and now - then > _LONG_AGO and not need.module:
             return None
+        if self.suspect.guessed and self._may_be_chance(chosen):
+            return None
         return self._finding(chosen)
+
+    def _may_be_chance(self, chosen: VersionRange) -> bool:
+        """For a guess: the change is old, or the class may still get the attribute another way."""
+        then, now = chosen.nearest.uploaded, self.releases[-1].uploaded
+        if then and now and now - then > _ANCIENT:
+            return True
+        wheel = self.packages.wheel(chosen.failing)
+        home = next(filter(None, (follow(wheel, place) for place in self.suspect.places)), None)
+        if home is None:
+            return True
+        text = wheel.text(file_of(wheel, home[0]["module"], ".py") or "") or ""
+        set_elsewhere = re.search(rf"""(?:self\.|["']){self.need.name}\b(?!\()""", text)
+        return self.need.kind == "attribute" and set_elsewhere is not None
 
     def _may_only_be_unimported(self) -> bool:
         """No release that has the submodule imports it, so any of them may have failed."""
@@ -262,6 +287,8 @@ class _Mismatch:
     def _certain(self, chosen: VersionRange) -> bool:
         """Whether the wheels leave no other reading of the error."""
         need, answers, known = self.need, self.answers, bool(self.installed.releases)
+        if self.suspect.guessed:
+            return False
         if any(answers[r] is not Answer.NO for r in (self.failing if known else [chosen.failing])):
             return False
         if answers[chosen.nearest] is Answer.HINTED or (self.installed.stated and not known):

@@ -1,6 +1,7 @@
 """Errors that the machine, a setting or a file of the user's causes. No wheel need be read."""
 
 import re
+import shlex
 from pathlib import PureWindowsPath
 
 from knowngood.explain.findings import finding, print_file, quoting
@@ -11,14 +12,44 @@ from knowngood.model.log import Crash, Frame, member_of, top_module
 from knowngood.model.result import Finding
 from knowngood.wheels.outline import is_standard
 
+_A_SETTING = r"--[a-z][\w-]+|\b[A-Za-z]\w*_\w+=\w+|`[A-Za-z]\w*_\w+`"
+_ADVISES = re.compile(
+    r"(?i:\b(?:set|pass|add|specify|use|run with|(?:in|de)crease|lower|reduce|remove|(?:en|dis)able"
+    r"|setting|passing|adding|using|(?:in|de)creasing|lowering|reducing))\b"
+    rf"[\w `'\"]{{0,40}}?({_A_SETTING})"
+)
+_NOT_THE_CURE = re.compile(
+    r"(?i)version|install|upgrad|updat|deprecat|debug|suppress|bypass|skip|stack ?trace|report"
+    r"|more (?:info|detail)|\bpip\b"
+)
+_A_CHECK = re.compile(r"(?:Value|Assertion|Validation|Runtime|NotImplemented)Error$")
+
 
 def explain_setting(packages: Packages, crash: Crash) -> Finding | None:
     text = crash.error if need_of(crash) else f"{crash.error} {crash.more}"
     for known in packages.hints.no_fault.values():
-        if re.search(known["error"], text):
+        paths = " ".join(frame.path for frame in crash.frames)
+        if re.search(known["error"], text) and re.search(known.get("frame", ""), paths):
             cause = f"{known['cause']} No pin is at fault."
             return quoting(finding((), cause, fix=known["fix"], confirm=known["confirm"]), crash)
     return None
+
+
+def explain_advice(crash: Crash) -> Finding | None:
+    """A check refused a setting, and its message says which to change. It comes after the wheels
+    gave no answer."""
+    text = f"{crash.message} {crash.more}"
+    advice = _ADVISES.search(text)
+    if not (advice and _A_CHECK.search(crash.kind)) or _NOT_THE_CURE.search(text):
+        return None
+    setting = advice[1].strip("`")
+    found = finding(
+        (),
+        f"A check refused a setting, and the error names {setting}. No pin seems to be at fault.",
+        fix=f"Do as the error says about {setting}, and run it again.",
+        confirm=f"grep -rn -e {shlex.quote(setting.partition('=')[0])} .  # where it is set",
+    )
+    return quoting(found, crash, *crash.frames[-1:])
 
 
 def explain_shadow(packages: Packages, crash: Crash) -> Finding | None:

@@ -5,6 +5,8 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
+from itertools import compress
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -15,6 +17,7 @@ from packaging.version import Version
 
 from knowngood.explain.dating import Location, locations_in, misfit
 from knowngood.explain.findings import bisect_command, replay
+from knowngood.explain.lookup import definitions
 from knowngood.explain.ranges import sample
 from knowngood.index.client import Index
 from knowngood.index.threads import each
@@ -37,6 +40,8 @@ _CPU_SECONDS = 25
 """Not wall time, so that a busy machine gives the same answer as an idle one."""
 _MOST_LOCATIONS = 12
 _MOST_PARTS = 4
+_SCANNED_AT_ONCE = 5
+"""The source of a large package takes tens of megabytes while it is searched."""
 _NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
 _FORGES = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org")
 
@@ -127,12 +132,15 @@ class Packages:
             self._progress.step(f"Reading the wheels of {releases[0].name}")
 
         def at(positions: list[int]) -> list[T]:
-            if time.process_time() > self._deadline:
-                raise OutOfTime("Reading wheels took too long.", "Run this again to go on.")
+            self._check_time()
             return each(lambda n: ask(self.wheel(releases[n])), positions)
 
         first = spread(len(releases), samples) | {releases.index(r) for r in also if r}
         return dict(zip(releases, survey(len(releases), at, first), strict=True))
+
+    def _check_time(self) -> None:
+        if time.process_time() > self._deadline:
+            raise OutOfTime("Reading wheels took too long.", "Run this again to go on.")
 
     def where(
         self,
@@ -171,9 +179,49 @@ class Packages:
         """A frame's file as a wheel would name it. That of a known project may be in a checkout."""
         if frame.member or frame.standard:
             return frame.member
-        tops = "|".join(map(re.escape, self.hints.versions))
-        found = re.fullmatch(rf".*/((?:{tops})/.+\.py)", frame.path) if tops else None
-        return found[1] if found else None
+        tops = "|".join(name.replace("-", "_") for name in self.hints.popular)
+        if not (found := re.fullmatch(rf"(?:.*/)?(({tops})/.+\.py)", frame.path)):
+            return None
+        if found[2] in self.hints.versions:
+            return found[1]
+        # The user may have named a folder after it.
+        wheels = map(self.wheel, reversed(sample(self.releases(canonicalize_name(found[2])), 4)))
+        return found[1] if any(wheel.files_of(module_of(found[1])) for wheel in wheels) else None
+
+    def in_frames(self, crash: Crash) -> list[str]:
+        """The packages that a traceback runs through, the deepest first."""
+        return list(dict.fromkeys(filter(None, map(self.package_of, reversed(crash.frames)))))
+
+    def popular(self) -> list[str]:
+        """The well-known packages that may be installed."""
+        return [n for n in self.hints.popular if n in self.stated or not self.log.complete]
+
+    def named(self) -> list[str]:
+        """The well-known packages whose version the input gives or mentions."""
+        return [n for n in self.hints.popular if n in self.stated or n in self.log.mentioned]
+
+    def defining(self, name: str, *, rare: bool) -> list[str]:
+        """The well-known packages whose newest release has a class, function or `.method`. The
+        search for a rare name ends where it is first seen."""
+
+        def defines(package: str) -> bool:
+            return any(definitions(self.wheel(r), name) for r in self.releases(package)[-1:])
+
+        def search() -> list[str]:
+            self._progress.step(f"Looking for {name.lstrip('.')} in well-known packages")
+            found: list[str] = []
+            for start in range(0, len(names), _SCANNED_AT_ONCE):
+                self._check_time()
+                some = names[start : start + _SCANNED_AT_ONCE]
+                found += compress(some, each(defines, some))
+                if found and rare:
+                    break
+            return found
+
+        # Kept for the month, because only opening so many lists of releases takes seconds.
+        names, index = self.popular(), self.index
+        where = f"{index.searched} {index.sources.as_of} {index.target.minor_python}"
+        return list(index.store.get(f"defining {name} {names} {where} {date.today():%Y%m}", search))
 
     def package_of(self, frame: Frame) -> str | None:
         member = self.member(frame)
@@ -248,6 +296,17 @@ class Packages:
         if name not in self._installed:
             self._installed[name] = self._identify(name)
         return self._installed[name]
+
+    def likely(self, name: str) -> tuple[Release, ...]:
+        """The releases that may be installed, or else the only one that the input mentions."""
+        installed, mentioned = self.installed(name), self.mentioned(name)
+        if installed.releases or not installed.stated:
+            return installed.releases or (mentioned if len(mentioned) == 1 else ())
+        return tuple(r for r in self.releases(name) if r.version <= installed.stated[-1])[-1:]
+
+    def mentioned(self, name: str) -> tuple[Release, ...]:
+        said = self.log.mentioned.get(name, ())
+        return tuple(release for release in self.releases(name) if release.version in said)
 
     def exact_release(self, name: str) -> tuple[Release | None, str]:
         """The one release of a package that the input shows, or else that another package in it

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from packaging.utils import canonicalize_name
 
 from knowngood.explain.caller import Caller
-from knowngood.explain.lookup import definitions, file_of, follow, foreign_bases
+from knowngood.explain.lookup import Answer, definitions, file_of, follow, foreign_bases, meets
 from knowngood.explain.ranges import newest_on
+from knowngood.explain.words import is_distinctive
 from knowngood.failures.needs import Need
 from knowngood.index.threads import each
-from knowngood.model.log import Crash, member_of, module_of, top_module
+from knowngood.model.log import Crash, Frame, member_of, module_of, top_module
 from knowngood.wheels.outline import is_standard
 from knowngood.wheels.wheel import Wheel
 
@@ -30,6 +31,8 @@ class Suspect:
     """The dotted paths at which its releases may keep the class or function."""
     sure: bool = False
     """The error is about this package, and not about one that only has a similar name."""
+    guessed: bool = False
+    """Nothing in the log points to it: it is well known, and has a class of that name."""
 
 
 def suspects(crash: Crash, need: Need, caller: Caller) -> Iterator[Suspect]:
@@ -41,6 +44,24 @@ def suspects(crash: Crash, need: Need, caller: Caller) -> Iterator[Suspect]:
         if (suspect.name, suspect.places[:1]) not in seen:
             seen.add((suspect.name, suspect.places[:1]))
             yield suspect
+
+
+def guesses(need: Need, caller: Caller) -> list[Suspect]:
+    """The well-known packages that define the class or function. None where its name and the
+    missing one are both so plain that anyone's code may have them."""
+    packages, target = caller.packages, need.holder or need.function
+    plain = not any(map(is_distinctive, (need.holder, need.function, need.name)))
+    if need.module or target.startswith("__") or (plain and (caller.frame or not need.holder)):
+        return []
+    found: dict[str, Suspect] = {}
+    for name in packages.defining(target, rare=is_distinctive(target))[:_MOST_SCANNED]:
+        newest = packages.wheel(packages.releases(name)[-1])
+        for module in definitions(newest, target)[:2]:
+            if meets(newest, need, (f"{module}.{target}",)) is Answer.UNKNOWN:
+                continue  # Its class has no such method.
+            for suspect in _at(need, caller, f"{module}.{target}"):
+                found.setdefault(suspect.places[0], replace(suspect, guessed=True))
+    return list(found.values())
 
 
 def class_homes(crash: Crash, need: Need, caller: Caller) -> Iterator[tuple[str, str]]:
@@ -55,7 +76,7 @@ def class_homes(crash: Crash, need: Need, caller: Caller) -> Iterator[tuple[str,
 def _of_module(need: Need, caller: Caller, in_frames: list[str]) -> Iterator[Suspect]:
     packages, top = caller.packages, top_module(need.module)
     installed = member_of(need.path) is not None
-    checkout = top in packages.hints.versions and f"/{top}/" in need.path
+    checkout = packages.member(Frame(need.path.partition(")")[0], 0)) is not None
     if need.path and not installed and not checkout:
         return  # A file of the user's, which may hide a package of the same name.
     if need.kind == "module" and need.name == top and not _is_published(top, caller):
@@ -73,7 +94,7 @@ def _is_published(top: str, caller: Caller) -> bool:
     """Whether a missing top-level module is known to be a distribution's. A loader, such as a
     web server or an unpickler, imports whatever the user's settings or data name."""
     hints = caller.packages.hints
-    if top in hints.modules or (caller.member and top in hints.versions):
+    if top in hints.modules or canonicalize_name(top) in hints.popular:
         return True
     if caller.package is None:
         return False
@@ -129,7 +150,9 @@ def _at(
         return
     # A package agrees with itself, so its own class can only lack what it inherits.
     # An abstract method is its base's to ask for, and the base may be the caller's.
-    if hops < _HOPS if need.kind == "abstract" else name != caller.name:
+    # Arguments that it only passes on may come from a file that another release wrote.
+    foreign = name != caller.name or (need.kind == "keyword" and "**" in caller.line)
+    if hops < _HOPS if need.kind == "abstract" else foreign:
         homes = (f"{outline['module']}.{defined}" for outline, defined in found.values())
         yield Suspect(
             name, tuple(dict.fromkeys((path, *homes, f"{top_module(path)}.{last}"))), sure

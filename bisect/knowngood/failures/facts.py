@@ -34,6 +34,10 @@ _CONFLICT = re.compile(
 _PYTEST = re.compile(
     r"-- Python [\d.]{1,20}, (pytest-.{1,200})(?:\n.*){0,5}?\n.{0,200}?plugins: (.{1,2000})"
 )
+_MENTION = re.compile(
+    r"(?<![\w./-])([A-Za-z][\w-]{1,40}?)[`*]{0,3}(?: ?[Vv]ersion)?(?: is|:)?(?: +| ?==? ?|-)`?v?"
+    r"(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?post\d)?)"
+)
 _MOST_PACKAGES = 5000
 _ASSIGNS = re.compile(r"(?:[+$] |export |env |ENV |\w+=\S* )*|.*(?: -e| --env)[ =]")
 
@@ -53,6 +57,12 @@ def patterns(hints: PackageHints, variables: Iterable[str]) -> Iterator[str]:
 def commands_in(start: str) -> list[str]:
     """The last few that the start of a log shows after a shell's prompt."""
     return _COMMAND.findall(start[:100_000])[-3:]
+
+
+def mentions_in(start: str) -> Iterator[tuple[str, Version]]:
+    """Such as "with torch 2.6.0" or "- `transformers` version: 4.48.1", at the start of a log."""
+    for word, number in _MENTION.findall(start[:100_000]):
+        yield canonicalize_name(word), Version(number)
 
 
 def _assignment_patterns(variable: str) -> tuple[str, str]:

@@ -112,8 +112,10 @@ class Need:
 
 
 def need_of(crash: Crash) -> Need | None:
+    # A paste may wrap the message, and a wrapper may put the real one on the next line.
+    message = f"{crash.message} {crash.more}" if crash.message.endswith(":") else crash.message
     for kind, form in _FORMS:
-        if found := re.search(form, crash.message):
+        if found := re.search(form, message):
             parts = {key: value or "" for key, value in found.groupdict().items()}
             if kind == "attribute" and (mangled := _MANGLED.fullmatch(parts["name"])):
                 parts["holder"] = mangled[1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from knowngood.failures.boxes import Boxes
 from knowngood.failures.lines import LONGEST_LINE, Line, split_folded, split_prefix
-from knowngood.model.log import Crash, Frame
+from knowngood.model.log import USAGE_ERROR, Crash, Frame
 
 MOST_CRASHES = 200
 _MOST_FRAMES = 100
@@ -33,7 +33,8 @@ _LOGGED = re.compile(r"\s*((?:[A-Z][a-z]+){2,}): (\S.*)")
 """An exception with any name, on a line whose level is ERROR."""
 _NOT_FATAL = ("Exception ignored", "Error in atexit", "Exception in thread")
 _EMBEDDED = re.compile(
-    r"""\b((?:Import|ModuleNotFound|Attribute|Type|OS|Runtime)Error)(?:: |\((["']))(.+)"""
+    r"\b((?:Import|(?:Module|Package)NotFound|Attribute|Type|Value|OS|Runtime)Error)"
+    r"""(?:: |\((["']))(.+)"""
 )
 _BARE = re.compile(
     r"No module named '.+|cannot import name '.+|\blib[\w.+-]{1,80}: cannot open shared object.*"
@@ -41,9 +42,13 @@ _BARE = re.compile(
 )
 _UNNAMED = (
     ("AttributeError", re.compile(r"(?:module '[\w.]+'|'\w+' object) has no attribute '\w+'")),
-    ("TypeError", re.compile(r"[\w.]+\(\) got an unexpected keyword argument '\w+'")),
+    ("TypeError", re.compile(r"(?<![\w.])[\w.]+\(\) got an unexpected keyword argument '\w+'")),
 )
-"""Messages that people paste as a line of their own, without the exception's name."""
+"""Messages that people paste, and programs log, without the exception's name."""
+_USAGE = re.compile(
+    r"^([\w.-]{1,60})(?: [a-z]{1,20})?: error: "
+    r"(unrecognized arguments: .+|argument \S+: invalid choice: .+)"
+)
 _BLAMED = re.compile(r"(?i)error|fatal|critical|fail|\.so[.\d]*: $")
 _DEATH = re.compile(
     r"Fatal Python error: (.+)|((?:Segmentation fault|Illegal instruction|Bus error|Aborted)"
@@ -74,6 +79,7 @@ _SIGNS = (
     " has no attribute ",
     " got an unexpected ",
     "ERROR ",
+    ": error: ",
     "' not found ",
 )
 _SIGN = re.compile("|".join(_SIGNS))
@@ -216,13 +222,16 @@ class Tracebacks:
             self._keep(Crash("ImportError", error[0], handled=line.warning))
         elif error := _EMBEDDED.search(text):
             self._keep(_embedded(line.prefix + text[: error.start()], error, line.warning))
-        elif kind := next((k for k, form in _UNNAMED if form.fullmatch(text.strip())), None):
-            self._keep(Crash(kind, text.strip(), handled=line.warning or "INFO" in line.prefix))
-        elif error := _BARE.search(text):
-            before = text[: error.start()]
-            blamed = not before.strip() or _BLAMED.search(line.prefix + before)
-            handled = line.warning or bool(_CALM.search(line.prefix + text)) or not blamed
-            self._keep(Crash("ImportError", error[0], handled=handled))
+        elif error := _USAGE.match(text.strip()):
+            self._keep(Crash(USAGE_ERROR, f"{error[1]}: {error[2][:1000]}"))
+        else:
+            for kind, form in (*_UNNAMED, ("ImportError", _BARE)):
+                if error := form.search(text):
+                    before = text[: error.start()]
+                    blamed = not before.strip(" `>") or _BLAMED.search(line.prefix + before)
+                    calm = line.warning or _CALM.search(line.prefix + text)
+                    self._keep(Crash(kind, error[0], handled=bool(calm or not blamed)))
+                    break
 
     def _within(self, writer: _Writer, text: str) -> None:
         """A line between a traceback's frames: a frame's source, or another writer's output."""

@@ -7,8 +7,10 @@ from contextlib import nullcontext
 from io import BufferedReader
 from typing import cast
 
+from packaging.version import Version
+
 from knowngood.failures.blocks import BLOCK, blocks
-from knowngood.failures.facts import ListedVersions, commands_in, facts_of, patterns
+from knowngood.failures.facts import ListedVersions, commands_in, facts_of, mentions_in, patterns
 from knowngood.failures.records import LogRecords
 from knowngood.failures.scanner import PatternScanner
 from knowngood.failures.tracebacks import MOST_CRASHES, Tracebacks
@@ -58,6 +60,7 @@ class LogReader:
         self._scanner = PatternScanner([*wanted, *patterns(hints, self._variables)])
         self._tracebacks, self._records, self._listed = Tracebacks(), LogRecords(), ListedVersions()
         self._commands: list[str] = []
+        self._mentioned: dict[str, set[Version]] = {}
         self.empty = True
 
     def read(self, text: Iterator[str], origin: str) -> None:
@@ -67,6 +70,8 @@ class LogReader:
                 continue
             if number == 0:
                 self._commands += commands_in(block)
+                for word, version in mentions_in(block):
+                    self._mentioned.setdefault(word, set()).add(version)
             self._scanner.feed(block, origin)
             self._tracebacks.feed(block)
             self._records.feed(block)
@@ -99,4 +104,5 @@ class LogReader:
                 f"Of more than {MOST_CRASHES} different errors, the first and last were kept."
             )
         records, commands = self._records.records, tuple(self._commands)
-        return Log(crashes, records, seen, facts, listed, tuple(notes), commands)
+        mentioned = {word: tuple(sorted(found)) for word, found in self._mentioned.items()}
+        return Log(crashes, records, seen, facts, listed, tuple(notes), commands, mentioned)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+USAGE_ERROR = "Usage error"
+"""The kind of a crash in which a program refused its command line."""
+
 _INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.+)")
 _STANDARD = re.compile(r"<.*>|.*[/\\](?:lib(?:64)?/python3\.\d+t?|Python3\d+[/\\]Lib)[/\\].*")
 _LITERAL = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)*(?![*?{])")
@@ -125,6 +128,13 @@ class Log:
     notes: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     """Those that it shows after a shell's prompt."""
+    mentioned: Mapping[str, tuple[Version, ...]] = field(default_factory=dict)
+    """By word: the versions that follow it in prose. Any of them may be one that worked."""
+
+    @property
+    def complete(self) -> bool:
+        """Its package list is a whole environment's. That of `collect_env` is a selection."""
+        return len(self.facts.versions) > 8 and not self.facts.glibc
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +149,10 @@ class PackageHints:
     """By variable and pattern: the value that a matching line implies. It outranks `env`."""
     modules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By top-level module: the distributions that hold it, where the names differ."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """By what messages call a project: its distribution."""
+    popular: tuple[str, ...] = ()
+    """The distributions that are searched where an error doesn't show whose it is."""
     namespaces: tuple[str, ...] = ()
     """The top-level modules that several distributions share."""
     libraries: Mapping[str, str] = field(default_factory=dict)
@@ -150,7 +164,8 @@ class PackageHints:
     rebuild: Mapping[str, str] = field(default_factory=dict)
     """By package: the variables without which its build fetches a binary."""
     no_fault: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Errors that no release causes, each with an `error` pattern, `cause`, `fix` and `confirm`."""
+    """Errors that no release causes, each with an `error` pattern, `cause`, `fix` and `confirm`.
+    A `frame` pattern must match the path of one of its frames."""
     removed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By Python version and a pattern for the names that it removed: a backport, or nothing."""
     capabilities: Mapping[str, str] = field(default_factory=dict)
