@@ -50,7 +50,9 @@ _LABELLED = re.compile(
     r"""|--(?:api[_-]key|(?:hf[_-])?token|(?:[\w.-]{1,99}\.)?password) """
     r"""|Authorization["']?: ["']?(?:Basic|Token) )[^\s"',\\]+"""
 )
-_SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:token|secret|password|passwd|key|credentials?)$")
+SECRET_NAME = re.compile(
+    r"(?i)passw(?:or)?d|secret|(?:token|key|key[_-]id|credentials?|auth|authorization)$"
+)
 _SECRET_FILE = re.compile(
     r"(?i)\.env(\..*)?|\.(netrc|pypirc|npmrc|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
     r"|(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|.*\.(pem|key|p12|pfx)"
@@ -101,7 +103,7 @@ def is_private_file(name: str) -> bool:
 
 def secrets_of(env: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
     """`passed`, and those of `env` whose names say that they are secrets."""
-    named = {n: v for n, v in env.items() if _SECRET_NAME.search(n) and len(v) >= _SHORTEST_SECRET}
+    named = {n: v for n, v in env.items() if SECRET_NAME.search(n) and len(v) >= _SHORTEST_SECRET}
     return {**named, **passed}
 
 

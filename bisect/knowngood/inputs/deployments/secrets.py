@@ -12,16 +12,15 @@ import yaml
 from knowngood.inputs.deployments.arguments import Option
 from knowngood.inputs.deployments.manifests import parse_yaml
 from knowngood.model.errors import BadInput
-from knowngood.model.redact import redact_excerpt, without_credentials
+from knowngood.model.redact import SECRET_NAME, redact_excerpt, without_credentials
 
 _HIDDEN = "hidden"
-_NAME = re.compile(r"(?i)passw(or)?d|secret|(token|key|key[_-]id|credentials?|auth|authorization)$")
 _SETTING = re.compile(r"(?i)\d{0,5}|true|false|none")
 """No secret, whatever its name: `MAX_BYTES_PER_TOKEN=8`."""
 
 
 def is_secret(name: str, value: object) -> bool:
-    return bool(_NAME.search(name)) and not _SETTING.fullmatch(str(value))
+    return bool(SECRET_NAME.search(name)) and not _SETTING.fullmatch(str(value))
 
 
 def option_without_secrets(option: Option) -> Option:
