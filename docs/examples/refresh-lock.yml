@@ -1,4 +1,5 @@
-# Keeps constraints.txt current. Copy this file to .github/workflows/, and see docs/images.md.
+# Keeps the `image` folder, which your Dockerfile installs, on the newest releases that work.
+# Copy this file to .github/workflows/, and see docs/pipeline.md.
 name: Refresh the lock
 
 on:
@@ -11,20 +12,27 @@ concurrency: refresh-lock
 permissions:
   contents: read
 
+defaults:
+  run:
+    shell: bash
+
 env:
   # What pip installs knowngood from: a wheel's address, or git+https://...@COMMIT.
   KNOWNGOOD: ${{ vars.KNOWNGOOD }}
   STACK: vllm-lmcache
-  LOCK: constraints.txt
+  # For the search and the check alike. Add --deployment FILE for your own model and flags.
   TARGET: --cuda 13.0 --gpu 9.0
+  # For the search alone, such as --with vllm<0.30.
+  SEARCH: ""
+  IMAGE: image
 
 jobs:
-  refresh:
+  search:
     # A vLLM environment needs more disk than the standard hosted runner has free.
     runs-on: ${{ vars.CPU_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 300
     outputs:
-      changed: ${{ steps.refresh.outputs.changed }}
+      changed: ${{ steps.search.outputs.changed }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -42,17 +50,21 @@ jobs:
           key: knowngood-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: knowngood-
       - name: Search
-        id: refresh
+        id: search
         run: |
-          read -ra flags <<< "$TARGET"
-          if [ -f "$LOCK" ]; then flags+=(--previous "$LOCK"); fi
-          knowngood bisect "$STACK" "${flags[@]}" --lock "$LOCK" --run-dir run
-          if [ ! -f run/summary.md ]; then echo "## Add the first lock" > run/summary.md; fi
-          cat run/summary.md >> "$GITHUB_STEP_SUMMARY"
-          if [ -n "$(git status --porcelain -- "$LOCK")" ]; then
-            echo "changed=true" >> "$GITHUB_OUTPUT"
+          read -ra flags <<< "$TARGET $SEARCH"
+          if [ -f "$IMAGE/constraints.txt" ]; then
+            knowngood bisect "$STACK" "${flags[@]}" --previous "$IMAGE/constraints.txt" --run-dir run
+            changes=$(python -c 'import json; print(len(json.load(open("run/result.json"))["changes"]))')
+          else
+            knowngood bisect "$STACK" "${flags[@]}" --run-dir run
+            echo "## Add the first lock" > run/summary.md
+            changes=1
           fi
-          cp "$LOCK" run/new-lock.txt
+          if [ "$changes" != 0 ]; then echo "changed=true" >> "$GITHUB_OUTPUT"; fi
+      - name: Show what was found, with or without a pull request
+        if: always()
+        run: if [ -f run/summary.md ]; then cat run/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
       - name: Keep the ledger, even from a run that failed
         if: always()
         uses: actions/cache/save@v4
@@ -66,11 +78,13 @@ jobs:
         with:
           name: run
           path: run
+          include-hidden-files: true
 
   confirm:
-    needs: refresh
-    if: needs.refresh.outputs.changed && vars.GPU_RUNNER
+    needs: search
+    if: needs.search.outputs.changed && vars.GPU_RUNNER
     runs-on: ${{ vars.GPU_RUNNER }}
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
         with:
@@ -83,46 +97,76 @@ jobs:
           name: run
           path: run
       - run: pip install "$KNOWNGOOD"
-      - name: Run every probe on the GPU
+      - name: Run every probe on the GPU, and write that into the lock
         run: |
           read -ra flags <<< "$TARGET"
-          knowngood check "$STACK" "${flags[@]}" --constraints run/constraints.txt --require gpu
+          knowngood check "$STACK" "${flags[@]}" --constraints run/image/constraints.txt \
+            --require gpu --record --run-dir confirmed
+          cp run/image/constraints.txt confirmed/constraints.txt
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: confirmed
+          path: confirmed
 
   propose:
     # The probes ran code from new releases, so only this job may write, and it runs none.
-    needs: [refresh, confirm]
+    needs: [search, confirm]
     if: >-
-      !cancelled() && needs.refresh.result == 'success' && needs.refresh.outputs.changed
-      && needs.confirm.result != 'failure'
+      !cancelled() && needs.search.result == 'success'
+      && (needs.confirm.result == 'success' || needs.confirm.result == 'skipped')
     runs-on: ubuntu-latest
     permissions:
       contents: write
       pull-requests: write
     env:
-      GH_TOKEN: ${{ github.token }}
+      # GitHub starts no workflow for a pull request that its own token opens.
+      GH_TOKEN: ${{ secrets.PULL_REQUEST_TOKEN || github.token }}
       BRANCH: refresh-lock
-      CONFIRMED: ${{ needs.confirm.result }}
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+        with:
+          token: ${{ env.GH_TOKEN }}
+      - name: Close a pull request that the search no longer stands behind
+        if: ${{ !needs.search.outputs.changed }}
+        run: |
+          if [ -n "$(gh pr list --head "$BRANCH" --json number --jq '.[].number')" ]; then
+            gh pr close "$BRANCH" --comment "The latest search keeps the current lock."
+          fi
+      - if: needs.search.outputs.changed
+        uses: actions/download-artifact@v4
         with:
           name: run
           path: ${{ runner.temp }}/run
+      - if: needs.confirm.result == 'success'
+        uses: actions/download-artifact@v4
+        with:
+          name: confirmed
+          path: ${{ runner.temp }}/confirmed
       - name: Open or update the pull request
+        if: needs.search.outputs.changed
         run: |
-          body="$RUNNER_TEMP/run/summary.md"
+          new="$RUNNER_TEMP/run/image" body="$RUNNER_TEMP/run/summary.md"
           title="Lock: $(head -n 1 "$body" | cut -c 4-200)"
-          if [ "$CONFIRMED" = success ]; then
-            printf '\nEvery probe then passed on a GPU runner.\n' >> "$body"
-          else
-            printf '\nNothing was run on a GPU.\n' >> "$body"
+          if [ -d "$RUNNER_TEMP/confirmed" ]; then
+            cp "$RUNNER_TEMP/confirmed/constraints.txt" "$new/constraints.txt"
+            { echo; cat "$RUNNER_TEMP/confirmed/summary.md"; } >> "$body"
+          fi
+          on_gpu() { grep -qs '^# evidence: gpu' "$1/constraints.txt"; }
+          if on_gpu "$IMAGE" && ! on_gpu "$new"; then
+            echo "::error::The current lock passed on a GPU, and the new one has not. Set GPU_RUNNER."
+            exit 1
           fi
           git switch -C "$BRANCH"
-          cp "$RUNNER_TEMP/run/new-lock.txt" "$LOCK"
-          git add -- "$LOCK"
+          rm -rf -- "$IMAGE"
+          cp -r "$new" "$IMAGE"
+          git add --all --force -- "$IMAGE"
           git -c user.name='github-actions[bot]' \
             -c user.email='github-actions[bot]@users.noreply.github.com' commit -m "$title"
-          git push --force origin "$BRANCH"
+          # A branch that already holds this lock keeps its reviews, and any commits added to it.
+          if ! { git fetch origin "$BRANCH" && git diff --quiet FETCH_HEAD -- "$IMAGE"; }; then
+            git push --force origin "$BRANCH"
+          fi
           if [ -n "$(gh pr list --head "$BRANCH" --json number --jq '.[].number')" ]; then
             gh pr edit "$BRANCH" --title "$title" --body-file "$body"
           else

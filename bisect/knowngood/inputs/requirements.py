@@ -201,13 +201,19 @@ def _on_line(path: Path, number: int, line: str, folder: Path) -> list[Requireme
         _check_option(path, number, line)
         return []
     try:
-        return [parse_requirement(expand_folders(line), folder)]
+        return [parse_requirement(expand_folders(line, folder), folder)]
     except ValueError as error:
         raise _unreadable(path, number, line, error) from None
 
 
-def expand_folders(text: str) -> str:
-    """A lock names a local wheel from `${PWD}` or `${HOME}`, which pip and uv fill in."""
+def expand_folders(text: str, own: Path | None = None) -> str:
+    """A lock names a local wheel from `${PWD}` or `${HOME}`, which pip and uv fill in.
+
+    An image's lock is installed from its `own` folder, wherever it is read from.
+    """
+    if own and (wheel := re.search(r"file://\$\{PWD\}/(\S+)", text)):
+        beside = own / unquote(wheel[1])
+        text = text.replace(wheel[0], beside.resolve().as_uri()) if beside.is_file() else text
     for name, folder in ("PWD", Path.cwd), ("HOME", Path.home):
         if (start := f"file://${{{name}}}") in text:
             text = text.replace(start, folder().as_uri().rstrip("/"))
