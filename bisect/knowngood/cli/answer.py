@@ -56,7 +56,8 @@ def _blocks(result: Result, console: Console) -> Iterator[Iterator[Text]]:
     yield _why_not(result)
     # A stack's own boundaries are already among the reasons above.
     rejected = {name for why in result.rejected for name in why.pins}
-    shown = (c for c in result.culprits if c.name not in rejected or c.commit or c.commit_range)
+    more = {c.name for c in result.culprits if c.commit or c.commit_range or c.fixed_in}
+    shown = (c for c in result.culprits if c.name not in rejected - more)
     yield from map(_culprit, shown)
     yield _findings(result)
 

@@ -42,6 +42,7 @@ def add_arguments(parser: Parser) -> None:
     flag("--good", metavar="STATE", help="where it passes (default: step back in time)")
     flag("--bad", metavar="STATE", help="where it fails")
     flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
+    flag("--apply", action="store_true", help="write the fix into the bad end's own lock")
     flag("--metric", metavar="time|REGEX", help="bisect the time, or a number in the output")
     flags.add_shared(parser)
 
@@ -57,7 +58,12 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
 
     stack = narrow(read_stack(args.stack), args.narrow or ())
     deployed = args.deployment or stack.deployments
-    others = {"--good": args.good, "-r": args.requirements, "--probe": not deployed and args.probe}
+    others = {
+        "--good": args.good,
+        "-r": args.requirements,
+        "--apply": args.apply,
+        "--probe": not deployed and args.probe,
+    }
     others |= {"--metric": args.metric, "A command after --": args.command}
     for flag, given in others.items():
         if given:
@@ -96,5 +102,7 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
         )
     if args.metric is not None:
         probes = [measured(probes, args.metric, args.good, args.ray)]
-    request = HuntOptions(args.good, args.bad, tuple(probes), args.requirements, args.lock)
+    request = HuntOptions(
+        args.good, args.bad, tuple(probes), args.requirements, args.lock, args.apply
+    )
     return hunt(request, flags.options(args), progress)

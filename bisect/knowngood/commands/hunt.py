@@ -1,27 +1,25 @@
 """`knowngood bisect --good STATE --bad STATE`: the culprits, the ways out, and a lock."""
 
-import contextlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from knowngood.commands import dry_run
+from knowngood.commands.apply import offer_fix, project_lock
 from knowngood.commands.clues import find_clues
 from knowngood.commands.ends import HuntSetup, agree_on_builds, listed_in
 from knowngood.commands.finish import deliver, finish, keeping
 from knowngood.commands.fixes import with_fix
 from knowngood.commands.locks import make_lock
 from knowngood.commands.metric import measures_of
-from knowngood.commands.mismatches import find_mismatch
+from knowngood.commands.mixing import mixer_between
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, open_session
 from knowngood.commands.sources import source_notes
 from knowngood.commands.stacks import restarting_if_stale
 from knowngood.commands.suites import run_with_tests, with_tests_named
 from knowngood.commands.unfinished import forget_runs, resumable, telling
-from knowngood.host.uv import BlockedWheel, NoSolution
 from knowngood.inputs.ends import read_ends
 from knowngood.inputs.projects import read_wanted, unwrapped
 from knowngood.model.outcome import Outcome, Verdict
@@ -36,7 +34,6 @@ from knowngood.resolve.listed import direct_requirements
 from knowngood.resolve.states import Ends
 from knowngood.search.hunt import Hunt, HuntAnswer
 from knowngood.search.metric import hunt_metric
-from knowngood.search.mix import Mixer
 from knowngood.search.past import days_back
 from knowngood.search.stand_ins import answer_rests_on
 from knowngood.search.verdicts import Verdicts
@@ -49,11 +46,13 @@ class HuntOptions:
     probes: tuple[Probe, ...]
     requirements: Path | None = None
     lock: Path | None = None
+    apply: bool = False
 
 
 def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     check_destination(request.lock)
     good, bad, python = read_ends(request.good, request.bad, options.python, request.requirements)
+    project = project_lock(bad, request.apply)
     probes, invocation = unwrapped(request.probes)
     wanted = read_wanted(request.requirements, (bad, good), invocation)
     listed = [*listed_in(bad), *listed_in(good)]
@@ -76,6 +75,7 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
         agree_on_builds(setup, setup)
         run = partial(_run, setup, request.lock)
         result = session.lacks_gpu() or restarting_if_stale(session.lab, run)
+        result = offer_fix(setup, project, result, request.apply)
         forget_runs(session)
         return finish(session, replace(result, trials=session.lab.tally))
 
@@ -171,19 +171,10 @@ def _prepare(session: Session, ends: Ends, good: Pins, bad: Pins) -> Hunt:
     def trial(pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
         return lab.trial(pins, probe, attempt, hunt_label(pins, good, bad, catalog.requirements))
 
-    def solve(exact: Pins, kept: Sequence[str], prefer: Pins) -> Pins | None:
-        """With uv, as of the bad end's date, or that of the pins that move if it is later."""
-        wanted = [*(catalog.line(name, exact) for name in exact), *map(catalog.named, kept)]
-        with contextlib.suppress(NoSolution, BlockedWheel):
-            day = catalog.last_upload({**bad, **exact})
-            return session.resolver.resolve_requirements(wanted, exact, day, prefer)
-        return None
-
     catalog.prefetch([*good.items(), *bad.items()])
     lab.expect(good)
     lab.expect(bad)
-    mismatch = partial(find_mismatch, catalog)
-    mixer = Mixer(ends.catalog, good, bad, catalog.asked.values(), solve, mismatch)
+    mixer = mixer_between(session, ends.catalog, good, bad)
     commands = [probe.name for probe in lab.probes if probe.command]
     verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
     return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from knowngood.commands import dry_run
 from knowngood.commands.clues import find_clues
 from knowngood.commands.cross_platform import CrossPlatform, open_cross_platform
+from knowngood.commands.drift import with_upgrades
 from knowngood.commands.finish import finish
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, open_session
@@ -110,4 +111,6 @@ def _search(
     with_cases = [probe.name for probe in lab.probes if probe.command or probe.has_cases]
     cases = CaseSearch(combinations, resolve, trial, with_cases, commands, clues, lab.proved)
     answer = cases.run(answer)
+    if not cross_platform:
+        answer = with_upgrades(session, combinations, answer, trial)
     return answer, cases.outcomes(answer.environment) if answer.environment else ()
