@@ -36,7 +36,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace, progress: "Progress") -> "Result":
     from knowngood.commands.check import CheckOptions, check
-    from knowngood.commands.check_command import with_command
+    from knowngood.commands.check_command import default_lock, with_command
     from knowngood.inputs.stack import read_stack
 
     if args.record and not args.constraints:
@@ -46,5 +46,7 @@ def run(args: argparse.Namespace, progress: "Progress") -> "Result":
     stack = read_stack(args.stack) if args.stack or not args.command else None
     if args.command:
         stack = with_command(stack, args.command, options)
+        if not (args.environment or args.constraints):
+            request = replace(request, constraints=default_lock(Path()))
     assert stack
     return check(stack, request, options, progress)

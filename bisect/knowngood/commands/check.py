@@ -48,7 +48,9 @@ class CheckOptions:
 def check(stack: Stack, request: CheckOptions, options: Options, progress: Progress) -> Result:
     limits = read_limits(request.constraints, options.python) if request.constraints else None
     folder = request.environment or (None if limits else active_environment())
-    stack, wanted = for_lock(stack, None if folder else limits)
+    wanted = None
+    if limits and not folder:
+        stack, limits, wanted = for_lock(stack, limits)
     variables = CheckVariables.of(stack, options, existing=folder is not None)
     if request.previous is not None:
         stack, options = with_upgrade_probes(stack, options)

@@ -1,5 +1,6 @@
 """`knowngood check -- COMMAND`: the user's own command as the only probe."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,9 @@ from knowngood.host.projects import local_project
 from knowngood.inputs.limits import Limits
 from knowngood.inputs.project_files import markers_of
 from knowngood.inputs.projects import Wanted, unwrapped, wanted_by_lock
+from knowngood.inputs.revisions import LOCKS
 from knowngood.model.errors import BadInput
+from knowngood.model.origins import is_source
 from knowngood.model.requirements import with_extras
 from knowngood.model.stack import Probe, Stack
 
@@ -31,17 +34,29 @@ def with_command(stack: Stack | None, command: Sequence[str], options: Options) 
     return replace(stack, probes=probes, deployments=())
 
 
-def for_lock(stack: Stack, limits: Limits | None) -> tuple[Stack, Wanted]:
-    """The stack to check, and the user's projects that go with the lock that it is built from."""
+def default_lock(folder: Path) -> Path | None:
+    """What a command is checked on where no environment is active."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return None if active else next((p for name in LOCKS if (p := folder / name).is_file()), None)
+
+
+def for_lock(stack: Stack, limits: Limits) -> tuple[Stack, Limits, Wanted]:
+    """What to build from a lock: the stack, the limits on it, and the user's own projects."""
     probes, invocation = unwrapped(stack.probes)
-    if limits is None:
-        return replace(stack, probes=probes), Wanted()
+    stack = replace(stack, probes=probes)
+    if not (invocation or limits.whole):  # Built-in probes need no other commit or folder built.
+        kept = (
+            r
+            for r in limits.requirements
+            if not is_source(r.url) or canonicalize_name(r.name) in stack.packages
+        )
+        limits = replace(limits, requirements=tuple(kept))
     if stack.packages:  # A stack file says all that its probes need.
-        return replace(stack, probes=probes), wanted_by_lock(limits, None)
+        return stack, limits, wanted_by_lock(limits, None)
     markers = markers_of(limits.python)
     packages = {
         str(canonicalize_name(r.name)): Requirement(with_extras(r.name, r.extras))
         for r in limits.requirements
         if not local_project(r.url or "") and (not r.marker or r.marker.evaluate(markers))
     }
-    return replace(stack, probes=probes, packages=packages), wanted_by_lock(limits, invocation)
+    return replace(stack, packages=packages), limits, wanted_by_lock(limits, invocation)

@@ -8,15 +8,17 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from knowngood.host.projects import import_folder, local_project
+from knowngood.host.copies import contents
+from knowngood.host.projects import import_folder, local_project, project_name
 from knowngood.host.uv import Uninstallable, Uv
 from knowngood.index.client import Index
 from knowngood.inputs.projects import Wanted
 from knowngood.inputs.pyproject import ALL, TEST_NAMES, Pyproject
+from knowngood.inputs.uv_files import project_folders
 from knowngood.model.environment import Environment
 from knowngood.model.errors import BadInput
-from knowngood.model.origins import Project
-from knowngood.model.pins import File
+from knowngood.model.origins import GitSource, Project
+from knowngood.model.pins import File, exact_versions
 from knowngood.model.progress import Progress
 from knowngood.model.requirements import extra_of, with_extras
 from knowngood.model.stack import Stack
@@ -71,7 +73,8 @@ def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCod
     gatherer = _Gatherer(uv, index, progress)
     for project in (project for project in wanted.projects if project.named):
         gatherer.add(project)
-    gatherer.require(wanted.given.asked)
+    given = wanted.given.asked
+    gatherer.require(given if wanted.lists else (with_uv_source(r, index) for r in given))
     for project in (project for project in wanted.projects if not project.named):
         gatherer.add_unless_named(project, wanted.names)
     built = list(gatherer.built.values())
@@ -86,8 +89,21 @@ def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCod
         tuple(dict.fromkeys(folder for one in built for folder in one.folders)),
         tuple(dict.fromkeys(asked)),
         wanted.given.limits,
-        tuple(one.note for one in built if one.note),
+        (*(one.note for one in built if one.note), *gatherer.notes),
     )
+
+
+def with_uv_source(wanted: Requirement, index: Index) -> Requirement:
+    """From the commit or folder that uv would take it from here, unless it is pinned."""
+    name = canonicalize_name(wanted.name)
+    settings = (why for package, why in index.sources.rules.unsupported if package == name)
+    if wanted.url or exact_versions(wanted) or not any("tool.uv.sources" in s for s in settings):
+        return wanted
+    for folder in project_folders(os.environ, Path.cwd()):
+        sourced = Pyproject(folder).with_source(wanted, index.target.markers)
+        if GitSource.parse(sourced.url or "") or local_project(sourced.url or ""):
+            return sourced
+    return wanted
 
 
 class _Gatherer:
@@ -96,6 +112,7 @@ class _Gatherer:
         self._seen: set[Project] = set()
         self.built: dict[Path, _Built] = {}
         self.asked: list[Requirement] = []
+        self.notes: list[str] = []
 
     def add(self, project: Project, install: bool = False) -> None:
         """With `install`, a requirement names it, so it is built even if it declares no backend."""
@@ -136,18 +153,27 @@ class _Gatherer:
         folder, settings = project.folder, Pyproject(project.folder)
         if not (install or settings.is_package):
             return _Built(settings, settings.name, None, (import_folder(folder),))
-        called = settings.name or project.listed_as or f"the project in {shown(folder)}"
+        called = settings.name or project.listed_as or project_name(folder)
         self._progress.step(f"Building {called}")
         try:
+            self._refuse_cuda(folder, settings.name or project.listed_as)
             editable = build_editable(folder, self._uv, self._index.sources.under({}))
         except Uninstallable as why:
-            note = f"{called[0].upper() + called[1:] if ' ' in called else called} doesn't build"
-            note += ", so trials import it from its folder, without its scripts or metadata"
+            note = f"{called} is installed from its folder without its scripts or metadata, "
+            note += "since it wasn't built"
             folders = (import_folder(folder),)
             return _Built(settings, settings.name, None, folders, f"{note}: {why}", str(why))
         wheel = self._index.file_at(str(editable.wheel))
         note = f"{wheel.name} is installed from its folder, so every trial runs its code as it is."
         return _Built(settings, wheel.name, wheel, editable.folders, note)
+
+    def _refuse_cuda(self, folder: Path, name: str) -> None:
+        """That build may take hours, and a checkout that is in use has its compiled modules."""
+        paths = (path for path, _ in contents(folder, self._uv.cache.root))
+        if name not in self._index.sources.build and any(path.suffix == ".cu" for path in paths):
+            raise Uninstallable(
+                f"it has CUDA sources, and no --build {name or 'NAME'} allows that."
+            )
 
     def _requirements(self, project: Project, built: _Built) -> Iterator[Requirement]:
         settings, target = built.settings, self._index.target
@@ -156,6 +182,8 @@ class _Gatherer:
         groups = {*project.groups, *(settings.default_groups() if project.for_tests else ())}
         of_groups = settings.groups(groups)
         extras = set(offered if ALL in project.extras else map(canonicalize_name, project.extras))
+        if unknown := sorted(extras - offered):
+            self.notes.append(f"{built.name} has no extra {unknown[0]} that requires anything.")
         if project.for_tests and not extras:
             extras |= offered & TEST_NAMES or (set() if of_groups else offered & {"dev"})
         if built.wheel:

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from knowngood.commands.deployments import with_deployments
 from knowngood.commands.machine import Machine, open_machine
 from knowngood.commands.options import Options
-from knowngood.commands.projects import OwnCode, own_code
+from knowngood.commands.projects import OwnCode, own_code, with_uv_source
 from knowngood.commands.sources import sources_of
 from knowngood.host.cache import Cache
 from knowngood.index.client import Index
@@ -151,7 +151,7 @@ def open_session(
     """`direct` holds requirements that may name a wheel by its address, and `listed` holds pins
     whose lock may name their files. Trials install those files in place of the index's.
     `wanted` holds the user's projects and requirements, which join the stack."""
-    cache, cancel = Cache.open(), threading.Event()
+    cache, cancel, wanted = Cache.open(), threading.Event(), wanted or Wanted()
     stack = with_deployments(stack, options, cache.root / "models")
     stack, passed = _with_flags(stack, options), _passed(options)
     with (
@@ -167,7 +167,10 @@ def open_session(
         index, locked = with_locked_files(index, listed, cache.facts)
         stack = replace(stack, sources=index.sources)
         sdists = Sdists(index, cache.root / "sdists")
-        own = own_code(wanted or Wanted(), machine.uv, index, progress)
+        if command != "check":  # There, the lock or the environment says where each comes from.
+            sourced = {name: with_uv_source(r, index) for name, r in stack.packages.items()}
+            stack = replace(stack, packages=sourced)
+        own = own_code(wanted, machine.uv, index, progress)
         stack, direct = own.in_stack(stack), list(direct)
         wheels = [*_direct_wheels(index, direct), *locked]
         catalog = Catalog(index, sdists, stack.packages, wheels, own=own.names)
@@ -182,7 +185,8 @@ def open_session(
         # A lock's address for a package outranks the stack's.
         addressed = {**stack.packages, **{canonicalize_name(r.name): r for r in direct if r.url}}
         unpublished.add_asked([*addressed.values(), *own.asked], labelled=command == "hunt")
-        unpublished.add_listed(wanted.lists if wanted else ())
+        unpublished.add_listed(wanted.lists)
+        unpublished.add_days(own.asked, wanted.days)
         rebuilds = Rebuilds(catalog, builder, stack.probes, lambda env: lab.check(env, lab.routine))
 
         def environment(pins: Pins) -> Environment:

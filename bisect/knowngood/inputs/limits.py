@@ -92,7 +92,7 @@ def read_limits(path: Path, chosen_python: str | None = None) -> Limits:
         given = read_requirements(path)
         requirements = tuple(dict.fromkeys((*given.asked, *given.limits)))
         with contextlib.suppress(BadInput):  # It may hold ranges.
-            pins = parse_list(text, str(path)).pins if "--hash" in text else ()
+            pins = parse_list(text, str(path)).pins if "--hash" in text or "git+" in text else ()
     except BadInput as refusal:
         read = partial(parse_list, text, str(path), project=ProjectFiles.on_disk(path.parent))
         try:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -31,6 +32,8 @@ class Wanted:
     lists: tuple[Sequence[ListedPin], ...] = ()
     names: frozenset[str] = frozenset()
     """Packages that a list or a pin takes from elsewhere."""
+    days: tuple[datetime, ...] = ()
+    """The states that are dates. On each, a git branch means the commit that it was at."""
 
 
 def project_of(path: Path | None) -> Project | None:
@@ -55,6 +58,7 @@ def read_wanted(
     given = read_requirements(path) if path and not main else Requirements()
     lists = [state for state in states if isinstance(state, PackageList)]
     projects = [*filter(None, [main]), *_in_lists(lists)]
+    projects += [project for listed in lists[:1] for project in listed.projects]
     pinned = [state for state in states if isinstance(state, Requirement)]
     if invocation:
         added = [_added(text) for text in invocation.added]
@@ -72,7 +76,8 @@ def read_wanted(
         projects += [Project(member, asked=True, for_tests=True) for member in members]
     names = {pin.name for listed in lists for pin in listed.pins}
     names |= {canonicalize_name(r.name) for r in (*pinned, *given.asked)}
-    return Wanted(given, tuple(projects), tuple(s.pins for s in lists), frozenset(names))
+    days = tuple(state for state in states if isinstance(state, datetime))
+    return Wanted(given, tuple(projects), tuple(s.pins for s in lists), frozenset(names), days)
 
 
 def _added(text: str) -> Requirement:
@@ -90,10 +95,12 @@ def _is_lock(path: Path) -> bool:
 
 
 def _in_lists(lists: Sequence[PackageList]) -> Iterator[Project]:
-    """A folder that the ends differ on is a dependency, unless it is the one that we are in."""
+    """A folder is a dependency, unless we are in it, or it is editable wherever it is listed."""
     places: dict[str, list[Path | None]] = {}
     for pin in (pin for listed in lists for pin in listed.pins):
-        places.setdefault(pin.name, []).append(_folder_of(pin))
+        folder = _folder_of(pin)
+        own = folder and (pin.editable or Path.cwd().is_relative_to(folder))
+        places.setdefault(pin.name, []).append(folder if own else None)
     for name, folders in places.items():
         ours = (
             f for f in folders if f and (len(set(folders)) == 1 or Path.cwd().is_relative_to(f))
@@ -136,9 +143,14 @@ def unwrapped(probes: Sequence[Probe]) -> tuple[tuple[Probe, ...], Invocation | 
 def wanted_by_lock(limits: Limits, invocation: Invocation | None) -> Wanted:
     """For a check: the folders that the lock names, and the project that its command runs in."""
     lock, stated = Path(limits.origin), limits.requirements
-    folders = {str(canonicalize_name(r.name)): local_project(r.url or "") for r in stated}
-    projects = [Project(folder, listed_as=name) for name, folder in folders.items() if folder]
+    complete = limits.whole or lock.suffix in (".lock", ".toml")
+    projects = [
+        Project(folder, frozenset(r.extras), not complete, listed_as=canonicalize_name(r.name))
+        for r in stated
+        if (folder := local_project(r.url or ""))
+    ]
     here = local_project(str(lock.parent) if _is_lock(lock) else ".")
     projects += [Project(here, named=False)] if here and invocation else []
     added = tuple(map(_added, invocation.added if invocation else ()))
-    return Wanted(Requirements(added), tuple(projects), names=frozenset(folders))
+    names = frozenset(canonicalize_name(r.name) for r in stated)
+    return Wanted(Requirements(added), tuple(projects), names=names)

@@ -18,10 +18,10 @@ from knowngood.inputs.pyproject import Pyproject
 from knowngood.inputs.requirements import requirements_in
 from knowngood.inputs.text import decode
 from knowngood.model.errors import BadInput, ToolError
-from knowngood.model.origins import GitSource
+from knowngood.model.origins import GitSource, Project
 from knowngood.model.pins import ListedPin, PackageList, exact_versions
 
-_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
+LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 _REQUIREMENTS = re.compile(
     r"(?:requirements|constraints|requirements-dev)\.(?:txt|lock)"
     r"|(?:requirements[-_./](?:{0})|(?:{0})[-_.]requirements)\.txt".format(
@@ -39,7 +39,7 @@ def is_revision(text: str) -> bool:
 
 def holds_requirements(folder: Path) -> bool:
     files = ProjectFiles.on_disk(folder)
-    return any(map(files.read, (*_LOCKS, "pyproject.toml", "requirements.txt")))
+    return any(map(files.read, (*LOCKS, "pyproject.toml", "requirements.txt")))
 
 
 def files_at(revision: str, folder: Path) -> ProjectFiles:
@@ -109,7 +109,7 @@ def _differs(folder: Path, commit: str) -> bool:
 def _pins_in(
     files: ProjectFiles, names: list[str], prefix: str, markers: Mapping[str, str] | None
 ) -> PackageList | None:
-    for name in (name for name in _LOCKS if name in names):
+    for name in (name for name in LOCKS if name in names):
         listed = parse_list(files.read(name), prefix + name, markers, files)
         return replace(listed, lock=files.folder / name)
     chosen = sorted(filter(_REQUIREMENTS.fullmatch, names), key=lambda name: (len(name), name))
@@ -122,6 +122,8 @@ def _pins_in(
     stated = [r for r in stated if not r.marker or r.marker.evaluate(markers)]
     if not any(map(_is_pin, stated)):
         return None
+    folders = {r: folder for r in stated if (folder := local_project(r.url or ""))}
+    stated = [r for r in stated if r not in folders]
     pins = {pin.name: pin for pin in reversed(list(_listed(stated)))}
     loose = [r for r in stated if canonicalize_name(r.name) not in pins or r.extras]
     return PackageList(
@@ -130,6 +132,7 @@ def _pins_in(
         pythons=files.pythons(),
         lock=files.folder / chosen[0],
         unpinned=tuple(r for r in loose if not r.url),
+        projects=tuple(Project(f, frozenset(r.extras), asked=True) for r, f in folders.items()),
     )
 
 

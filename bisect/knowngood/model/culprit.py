@@ -56,6 +56,8 @@ class Culprit:
     compare_urls: tuple[str, ...] = ()
     """The page that lists the commits between the two releases. Where the tags' names had to be
     guessed, one for each guess."""
+    origins: Mapping[tuple[str, Version], str] = field(default_factory=dict)
+    """The commit or folder behind each pin that was built from one, as an installer names it."""
 
     def as_cap(self, earlier: Requirement | None = None) -> Requirement:
         """Within an `earlier` cap, or a search could swing between too old and too new for ever."""

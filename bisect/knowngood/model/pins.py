@@ -9,6 +9,8 @@ from typing import TypeAlias
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from knowngood.model.origins import Project
+
 Pins: TypeAlias = Mapping[str, Version]
 PinSet: TypeAlias = frozenset[tuple[str, Version]]
 
@@ -127,3 +129,5 @@ class PackageList:
     """Where that file was read from git."""
     unpinned: tuple[Requirement, ...] = ()
     """What the files of a revision ask for besides their pins."""
+    projects: tuple[Project, ...] = ()
+    """The folders that those files ask for, as with `-e .`."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from knowngood.model.culprit import PYTHON, Culprit
 from knowngood.model.pins import Pins, spell
 
@@ -16,7 +18,7 @@ class WayOut:
 
 def ways_out(culprit: Culprit) -> tuple[WayOut, ...]:
     """Each rests on a trial that passed, and is enough by itself."""
-    ways = [_beside(_undo(culprit), culprit.capped_with)]
+    ways = [_beside(culprit, _undo(culprit), culprit.capped_with)]
     if culprit.vanished:
         added = ", ".join(f"{name} {version}" for name, version in culprit.vanished.items())
         ways.append(WayOut(f"Add what went missing: {added} passes.", tuple(culprit.vanished)))
@@ -24,16 +26,21 @@ def ways_out(culprit: Culprit) -> tuple[WayOut, ...]:
         name, version = culprit.fixed_in
         operator = "==" if version.local or culprit.breaks_again else ">="
         upgrade = WayOut(f"Upgrade {name}: {version} passes.", (f"{name}{operator}{version}",))
-        ways.append(_beside(upgrade, culprit.fixed_with))
+        ways.append(_beside(culprit, upgrade, culprit.fixed_with))
     return tuple(ways)
 
 
-def _beside(way: WayOut, others: Pins) -> WayOut:
+def _beside(culprit: Culprit, way: WayOut, others: Pins) -> WayOut:
     """With the other pins that it needs, so that it resolves beside those that stay."""
     if not others:
         return way
-    pinned = (f"{name}=={version}" for name, version in others.items())
+    pinned = (_pin(culprit, *pin) for pin in others.items())
     return WayOut(f"{way.sentence[:-1]} with {spell(others)}.", (*way.requirements, *pinned))
+
+
+def _pin(culprit: Culprit, name: str, version: Version) -> str:
+    origin = culprit.origins.get((name, version))
+    return f"{name} @ {origin}" if origin else f"{name}=={version}"
 
 
 def _undo(culprit: Culprit) -> WayOut:
@@ -45,6 +52,8 @@ def _undo(culprit: Culprit) -> WayOut:
     if culprit.presence == "removed":
         return WayOut(f"Install {name}: {culprit.last_good} passes.", (name,))
     good = culprit.cap or culprit.last_good
+    if (name, good) in culprit.origins:
+        return WayOut(f"Keep {name} where it was: {good} passes.", (_pin(culprit, name, good),))
     upward = culprit.last_good < bad
     if any(v.local and v.public == str(good) for v in (bad, *culprit.skipped)):
         # Even `==` would take the local build of the same version.

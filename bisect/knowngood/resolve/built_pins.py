@@ -1,6 +1,7 @@
 """Hand uv the wheels that were built, wherever a requirement means their source."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -11,7 +12,11 @@ from knowngood.resolve.catalog import Catalog
 
 
 def with_built_wheels(
-    catalog: Catalog, requirements: Sequence[object], limits: Sequence[str], prefer: Pins
+    catalog: Catalog,
+    requirements: Sequence[object],
+    limits: Sequence[str],
+    prefer: Pins,
+    day: datetime | None,
 ) -> tuple[Sequence[object], list[str], list[Requirement]]:
     """The requirements, the limits, and overrides. uv then never fetches or builds a source."""
     overrides = [Requirement(f"{name}; python_version < '0'") for name in sorted(catalog.own)]
@@ -26,7 +31,8 @@ def with_built_wheels(
         if name not in catalog.from_source or not (wanted.url or exact_versions(wanted)):
             return line
         exact = (catalog.wheel(name, version) for version in exact_versions(wanted))
-        wheel = built.get(wanted.url) if wanted.url else next(exact, None)
+        then = built.get(f"{wanted.url} on {day}")
+        wheel = (then or built.get(wanted.url)) if wanted.url else next(exact, None)
         if not (wheel and wheel.origin):
             if wanted.url or not catalog.from_source[name]:
                 chosen.setdefault(name, None)  # the index's

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -74,6 +75,17 @@ class Repositories:
             f"{public_address(url)} has no revision {revision}.",
             "Check it: a branch that was rewritten may have lost the commit.",
         )
+
+    def on_day(self, source: GitSource, day: datetime) -> GitSource | None:
+        """At the commit that its branch had reached. None for a tag or a commit, which stay."""
+        if is_commit(source.revision):
+            return None
+        branch = "HEAD" if source.revision == "HEAD" else f"refs/heads/{source.revision}"
+        with contextlib.suppress(GitError):
+            last = "rev-list", "-1", "--first-parent", f"--before={day.isoformat()}", branch, "--"
+            if commit := git(self.clone(source.url), *last):
+                return replace(source, revision=commit)
+        return None
 
     def checkout(self, url: str, commit: str, into: Path) -> Path:
         """With its history, tags and submodules, since a build may read them all."""

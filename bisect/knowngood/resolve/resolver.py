@@ -126,7 +126,7 @@ class Resolver:
         limits = [*map(str, caps), *(catalog.line(name, base, extras=False) for name in base)]
         sources, limits = _with_user_limits(sources, requirements, limits)
         requirements, limits, overrides = with_built_wheels(
-            catalog, requirements, limits, {**prefer, **beside}
+            catalog, requirements, limits, {**prefer, **beside}, day
         )
         sources = replace(sources, overrides=(*sources.overrides, *overrides))
         for _ in range(_MOST_CORRECTIONS):

@@ -5,7 +5,9 @@ Each wheel then stands for its address: in the catalog, and in whatever is hande
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -59,6 +61,15 @@ class Unpublished:
             needs = [r for e in ("", *wanted.extras) for r in applying(declared, target, e)]
             pins = {r.name: v for r in needs for v in exact_versions(r)} | pins
             waiting += [Requirement(f"{r.name} @ {r.url}") for r in needs if r.url]
+
+    def add_days(self, requirements: Iterable[Requirement], days: Sequence[datetime]) -> None:
+        """What a requirement on a branch meant on each day."""
+        for wanted, day in product(filter(self._catalog.index.target.wants, requirements), days):
+            source = GitSource.parse(wanted.url or "")
+            if source and (then := self._repositories.on_day(source, day)):
+                self.add_asked([Requirement(f"{wanted.name} @ {then.requirement}")], labelled=True)
+                built = self._catalog.index.built
+                built[f"{wanted.url} on {day}"] = built[then.requirement]
 
     def add_listed(self, lists: Sequence[Sequence[ListedPin]]) -> None:
         """One that can't be had is left for its list to report."""
