@@ -87,7 +87,19 @@ def test_a_commit_is_the_culprit_although_its_version_is_the_same(kg, lib, index
     written = ran.read("constraints.txt")
     assert f"acme @ git+{acme.as_uri()}@{commits[0]}" in written
     assert "other==2.0" in written
+    assert f"acme @ git+{acme.as_uri()}@{commits[0]}" in ran.read("result.json") + ran.out
     assert str(kg.cache) not in written + ran.read("pylock.toml")
+
+
+def test_a_branch_is_where_it_was_on_each_date(kg, tmp_path, monkeypatch):
+    acme = tmp_path / "acme"
+    for day, works in ("2024-01-01", True), ("2024-03-01", False), ("2024-09-01", 1):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+        commit(make_project(acme, "acme", {"src/acme.py": f"assert {works}"}))
+    asked = kg.write("in.txt", f"git+{acme.as_uri()}@main#egg=acme\n")
+    days = "--good", "2024-02-01", "--bad", "2024-07-01"
+    ran = kg("bisect", *days, "-r", asked, "--", "python", "-c", "import acme")
+    assert blamed(ran)["acme"].startswith("0.3.0+git.2.")
 
 
 def test_a_commit_that_cannot_be_had_is_not_swapped_for_a_release(kg, lib, index, tmp_path):

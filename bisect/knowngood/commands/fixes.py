@@ -1,6 +1,7 @@
 """Look for the upgrade that fixes a culprit, with what the wheels say about where to look."""
 
 from bisect import bisect_left
+from dataclasses import replace
 
 from packaging.version import Version
 
@@ -22,6 +23,8 @@ _MOST_DEMANDED = 2
 
 
 def with_fix(session: Session, search: Hunt, answer: HuntAnswer, culprit: Culprit) -> Culprit:
+    built = session.index.built.values()
+    culprit = replace(culprit, origins={(w.name, w.version): w.origin for w in built})
     session.progress.step(f"Looking for an upgrade that fixes {culprit.name}")
     with session.optional(f"The search for an upgrade that fixes {culprit.name}"):
         catalog, output = session.catalog, culprit.failure.output
