@@ -1,6 +1,12 @@
 """A hunt whose command runs tests, from end to end. unittest needs no package of its own."""
 
+import contextlib
+import subprocess
+
 import pytest
+
+from knowngood.lab.ledger import Ledger
+from knowngood.model.progress import Progress
 
 ENDS = ("bisect", "--good", "lib==1.0", "--bad", "lib==3.0", "--")
 SUITE = """\
@@ -48,3 +54,29 @@ def test_a_good_end_that_really_fails_is_not_excused(kg, command):
     ran = kg(*ENDS, "sh", "-c", command)
     assert ran.result["status"] == "good_fails", ran
     assert "Excused" not in ran.out
+
+
+def test_an_interrupted_hunt_says_what_it_knows_and_repeats_no_trial(kg, index, tmp_path):
+    """The command stops knowngood in its fourth run."""
+    for minor in range(2, 9):
+        index.add("lib", f"1.{minor}", {"lib.py": f"MAJOR = {1 + (minor > 4)}"})
+    log, pid = tmp_path / "log", tmp_path / "pid"
+    script = f"""\
+echo "$VIRTUAL_ENV"/lib/*/site-packages/lib-* | sed 's/.*lib-//' >> {log}
+if test $(wc -l < {log}) = 4; then kill $(cat {pid}); sleep 60; fi
+grep -q 1 "$VIRTUAL_ENV"/lib/*/site-packages/lib.py
+"""
+    hunt = (*ENDS, "sh", kg.write("check.sh", script))
+    started = subprocess.Popen(
+        kg.command(*hunt)[0], cwd=kg.folder, env=kg.env, stderr=subprocess.PIPE, text=True
+    )
+    pid.write_text(str(started.pid))
+    said = started.communicate(timeout=300)[1]
+    assert started.returncode == 130 and "\nSuspect: lib, after 1." in said, said
+
+    ran = kg(*hunt)
+    assert ran.result["culprits"][0]["first_bad"] == "1.5", ran
+    versions = log.read_text().split()
+    assert ran.result["trials"]["cached"] == 3 and versions[4] == versions[3]
+    with contextlib.closing(Ledger(kg.cache / "ledger.sqlite", Progress())) as ledger:
+        assert ledger.count() == 0
