@@ -29,11 +29,15 @@ def run_with_tests(session: Session, search: Hunt) -> HuntAnswer:
         label = hunt_label(pins, good, bad, session.catalog.requirements)
         return lab.trial(pins, probe, attempt, label, cases)
 
+    def announce(names: Sequence[str]) -> None:
+        some = f"Running only the tests that regressed: {spell_cases(names, 2)}"
+        session.progress.say(some if names else "Those tests aren't enough. Running them all.")
+
     for probe in session.stack.probes:
         lab.replace_probe(probe)  # A search that starts again forgets what it excused.
     notes = excuse_failures(session, good, lambda: trial(bad), trial(good))
     if len(lab.probes) == 1 and lab.probes[0].suite:
-        answer = hunt_regressed(search, trial, lab.probes[0].name)
+        answer = hunt_regressed(search, trial, lab.probes[0].name, announce)
     else:
         answer = search.run()
     return replace(answer, notes=(*notes, *answer.notes))

@@ -51,13 +51,24 @@ def excuses(good: Outcome, run_good: Callable[[SuitePlan, int], Outcome]) -> Sui
     return SuitePlan(excused, plan.skipped) if excused or plan.skipped else None
 
 
-def hunt_regressed(hunt: Hunt, trial: CaseTrial, probe: str) -> HuntAnswer:
-    """As `hunt.run()`, whose only probe is `probe`."""
+def hunt_regressed(
+    hunt: Hunt,
+    trial: CaseTrial,
+    probe: str,
+    chosen: Callable[[Sequence[str]], None] = lambda names: None,
+) -> HuntAnswer:
+    """As `hunt.run()`, whose only probe is `probe`.
+
+    `chosen` hears which tests the next trials run, and of none if they go back to all.
+    """
     good, bad = hunt.verdicts.judge(hunt.good), hunt.verdicts.judge(hunt.bad)
     names = bad.lost if good.passed and bad.runner and bad.verdict is Verdict.FAIL else ()
+    narrowed = False
     for _ in range(_MOST_ROUNDS):
         if not names or set(names) >= set(passing(good)):
             break
+        chosen(names)
+        narrowed = True
         at_good = trial(hunt.good, probe, 0, names)
         if not (at_good.passed and 0 < len(passing(at_good)) < len(passing(good))):
             break
@@ -71,6 +82,8 @@ def hunt_regressed(hunt: Hunt, trial: CaseTrial, probe: str) -> HuntAnswer:
         except _NotEnough as more:
             added = [name for name in more.names if name not in names]
             names = (*names, *added) if added else ()
+    if narrowed:
+        chosen(())
     return hunt.run()
 
 
