@@ -160,8 +160,9 @@ def test_a_deployments_feature_decides_the_search_and_every_output_carries_it(kg
     texts = [path.read_bytes() for path in ran.folder.rglob("*") if path.is_file()]
     assert not any(b"hunter22" in text for text in texts)
 
-    _, _, line = ran.read("Dockerfile.fragment").partition("-m knowngood check ")
-    words = shlex.split(line.partition(" --environment")[0])
+    script = ran.read("image/check.sh")
+    stack = script.partition("-m knowngood check ")[2].partition("\\\n")[0]
+    words = shlex.split(stack + script.partition("*) set -- ")[2].partition('"$@"')[0])
     arguments = check(kg, "app==2.0", "addon")
     kg.folder = ran.folder / "image"
     in_image = kg("check", *words, "--environment", f"../../{arguments[-1]}")

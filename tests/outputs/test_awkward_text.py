@@ -1,10 +1,8 @@
 """Titles, values and file names that mean something to pip or to Docker."""
 
 import re
-import subprocess
 
-from knowngood.outputs.fragment import _env_line, _run
-from knowngood.outputs.shell import join
+from knowngood.outputs.fragment import _env_line
 from support.images import write_stack
 
 
@@ -22,7 +20,7 @@ def test_a_line_break_or_an_encoding_in_the_text_breaks_no_file(kg, index):
     assert ran.status == 0, ran
 
     fragment = ran.read("Dockerfile.fragment")
-    for line in fragment.replace("\\\n", "").splitlines():
+    for line in filter(None, fragment.replace("\\\n", "").splitlines()):
         assert line.split()[0] in ("#", "ARG", "COPY", "ENV", "RUN"), line
     assert "# Set LINES when you start the container" in fragment
     assert 'ENV SETTINGS="/opt/knowngood/settings/SETTINGS/a_b.yaml"' in fragment
@@ -31,14 +29,6 @@ def test_a_line_break_or_an_encoding_in_the_text_breaks_no_file(kg, index):
     for name in "constraints.txt", "constraints-short.txt":
         assert re.search(r"coding[:=]\s*([-\w.]+)", ran.read(name))[1] == "utf-8"
     assert "# target: CUDA 13.0; driver 570 with cuda-compat" in ran.read("constraints.txt")
-
-
-def test_a_command_gets_its_words_unchanged():
-    word = "it's\r\n$HOME \\n `x` %s\n"
-    instruction = _run([join(["printf", "%s", word])])
-    script = instruction.replace("\\\n", "").partition("&&")[2]
-    assert "\n" not in script
-    assert subprocess.check_output(["sh", "-c", script]) == word.encode()
 
 
 def test_env_has_only_the_escapes_that_docker_reads():

@@ -4,6 +4,7 @@ import ensurepip
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -122,16 +123,22 @@ class Image:
         assert not (check and ended.returncode), f"{script}\n{ended.stdout}\n{ended.stderr}"
         return ended
 
-    def build(self, ran, place, first=0, last=None, **arguments):
-        """Carry out a fragment's instructions, with `place` for the folder that it copies to."""
-        text = ran.read("Dockerfile.fragment").replace("\\\n", "").replace("/opt/knowngood", place)
-        steps = [line.split(" ", 1) for line in text.splitlines() if not line.startswith("#")]
+    def build(self, ran, place, first=0, last=None, check=True, **arguments):
+        """Carry out a fragment's instructions, with the folder `place` for the image's root."""
+        text = ran.read("Dockerfile.fragment").replace("\\\n", "")
+        text = re.sub("/(opt|run)/knowngood", rf"{place}\g<0>", text)
+        steps = [line.split(" ", 1) for line in text.splitlines() if line and line[0] != "#"]
         for word, rest in steps[first:last]:
             if word in ("ARG", "ENV"):
                 name, _, value = shlex.split(rest)[0].partition("=")
                 self.env[name] = {"PIP": self.pip, **arguments}.get(name, value)
+            elif word == "COPY":
+                self.sh(f"mkdir -p {place}/opt/knowngood; cp -r {rest}", ran.folder)
             else:
-                ended = self.sh({"COPY": "cp -r ", "RUN": ""}[word] + rest, ran.folder)
+                shutil.rmtree(f"{place}/run/knowngood", ignore_errors=True)
+                for source, target in re.findall(r"type=bind,source=(\S+),target=(\S+)", rest):
+                    shutil.copytree(ran.folder / source, target)
+                ended = self.sh(re.sub(r"--mount=\S+", "", rest), ran.folder, check)
         return ended
 
     def versions(self):

@@ -10,18 +10,20 @@ from packaging.version import Version
 
 import knowngood
 from knowngood.commands.session import Session
+from knowngood.host.files import sha256_of, write_whole
 from knowngood.inputs import shipped
 from knowngood.inputs.repro_files import repro_files
 from knowngood.inputs.stack import stack_table
 from knowngood.inputs.text import read_text
 from knowngood.model.lock import Lock
 from knowngood.model.redact import secrets_of
-from knowngood.outputs.fragment import write_image
+from knowngood.outputs.fragment import ImageCheck, write_image
 from knowngood.outputs.image_files import ImageFiles
 from knowngood.outputs.shell import flag_words
 from knowngood.wheels.repack import pure_wheel
 
 _SHIPPED = (".py", ".toml", ".jinja", ".txt", ".json")
+_OWN_PINS = "knowngood-requirements.txt"
 _NOT_FOR_PYTEST = ("pyvenv.cfg", "bin/activate")
 """pytest skips what looks like a virtual environment: by the first, or before 8.3 by the second.
 A conftest.py of ours would take the place of the user's in `import conftest`."""
@@ -32,13 +34,17 @@ def write_fragment(session: Session, lock: Lock) -> str:
     image = session.folder.path / "image"
     settings = session.lab.settings
     copies = ImageFiles(image, secrets_of(settings.env, settings.passed))
-    stack, tool = _stack(session, copies), _own_wheel(image)
+    stack = _stack(session, copies)
+    _write_own_requirements(_own_wheel(image))
     lacking = [p.name for p in session.stack.probes if p.command and repro_files(p) is None]
     saved = {f"deployments/{n}.json": each for n, each in enumerate(session.deployments, 1)}
     for path, deployment in saved.items():
         copies.write(path, deployment.public().as_saved().encode())
-    check = [stack, *flag_words(session.options.choice_flags | {"--deployment": saved})]
-    return write_image(session.folder, lock, check, check_env(session), tool, lacking, copies)
+    arguments = [stack, *flag_words(session.options.choice_flags | {"--deployment": ()})]
+    env, prefixes = check_env(session), session.stack.env_prefixes
+    deployable = [n for n in env if n.startswith(prefixes) or n not in session.options.env]
+    check = ImageCheck(arguments, list(saved), env, deployable, lacking)
+    return write_image(session.folder, lock, check, copies)
 
 
 def check_env(session: Session) -> dict[str, str]:
@@ -70,6 +76,14 @@ def _stack(session: Session, copies: ImageFiles) -> str:
         if os.path.isfile(value) and Path(value).is_relative_to(stack.folder):
             copies.copy(f"stack/{Path(value).relative_to(stack.folder)}", variable, Path(value))
     return name
+
+
+def _write_own_requirements(wheel: Path) -> None:
+    """The pins are shipped, not resolved, so that the same knowngood writes the same file."""
+    pins = read_text(shipped.CONSTRAINTS / _OWN_PINS).splitlines()
+    own = f"./{wheel.name} --hash=sha256:{sha256_of(wheel)}"
+    lines = [own, *(line for line in pins if not line.startswith("#"))]
+    write_whole(wheel.with_name(_OWN_PINS), "".join(f"{line}\n" for line in lines))
 
 
 def _own_wheel(image: Path) -> Path:
