@@ -101,7 +101,9 @@ def test_a_callers_deployment_and_gpu_take_the_place_of_the_locks(kg, index):
     _, on_gpu = check_sh(ran, "--deployment", "/real.yaml", "--require", "gpu", TOKEN="hunter2")
     assert {"/real.yaml", "TOKEN", "gpu", "TEXT=it's"} <= set(on_gpu)
     assert not {"deployments/1.json", "SEED=0", "9.0"} & set(on_gpu)
-    _, other = check_sh(ran, "--in-build", "cache", "SEED", "TEXT", **env, CHECK_DEPLOYMENT="vllm serve")
+    _, other = check_sh(
+        ran, "--in-build", "cache", "SEED", "TEXT", **env, CHECK_DEPLOYMENT="vllm serve"
+    )
     assert "vllm serve" in other and "deployments/1.json" not in other
 
 
