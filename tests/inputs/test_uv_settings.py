@@ -206,7 +206,6 @@ def test_settings_without_bearing_get_no_note(read):
         ({"no-binary-package": ["Lib"]}, {}, "lib"),
         ({"pip": {"no-binary": [":all:"]}}, {}, "*"),
         ({}, {"UV_NO_BINARY": "1"}, "*"),
-        ({}, {"UV_TORCH_BACKEND": "auto"}, "torch"),
         ({"dependency-metadata": [{"name": "lib"}]}, {}, "lib"),
         ({"sources": {"lib": {"path": "../lib"}, "unused": {"path": "../x"}}}, {}, "lib"),
         ({"override-dependencies": ["lib @ git+file:///lib"]}, {}, "lib"),

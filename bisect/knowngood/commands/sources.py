@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from knowngood.commands.options import Options
 from knowngood.host.platforms import runs_here
+from knowngood.host.targets import driver_of
 from knowngood.index.client import Index
 from knowngood.index.listings import local_path
 from knowngood.index.web import Web
@@ -44,6 +45,7 @@ def sources_of(
         ),
         markers=target.markers if target else None,
         dated=dated,
+        driver=driver_of(target) if target else None,
     )
     web = Web(sources.rules.insecure_hosts)
     return replace(sources, exists=functools.cache(functools.partial(_exists, web)))

@@ -51,6 +51,16 @@ def choose_target(
     return replace(target, cuda=wanted, driver=stated, compat=compat, gpus=chosen)
 
 
+def driver_of(target: Target) -> str | None:
+    """Its driver in full. A branch, or the branch of its CUDA, stands for that branch's newest."""
+    if target.driver:
+        return f"{target.driver}{'.999' * (len(target.driver.release) == 1)}"
+    if target.cuda is None:
+        return None
+    runs = (b for b, cuda in _CUDA_OF_DRIVER.items() if Version(cuda) <= target.cuda)
+    return f"{next(runs, 0)}.999"
+
+
 def _parsed(text: str | None, pattern: str, what: str, example: str) -> Version | None:
     if text is not None and not re.fullmatch(pattern, text):
         raise BadInput(f"{text!r} is not {what}.", f"Write it as {example}.")

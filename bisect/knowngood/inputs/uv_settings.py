@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from knowngood.inputs.pip_settings import notes_on_pip_sources
 from knowngood.inputs.requirements import parse_requirement, read_requirements
+from knowngood.inputs.torch_backend import with_torch_backend
 from knowngood.inputs.uv_files import UvFile, is_on, project_folders, settings_files, unreadable
 from knowngood.inputs.uv_indexes import (
     Addresses,
@@ -97,10 +98,12 @@ def with_user_settings(
     folder: Path | None = None,
     markers: Mapping[str, str] | None = None,
     dated: bool = False,
+    driver: str | None = None,
 ) -> Sources:
     """`sources` first, then what uv would use in `folder`, for a target with these `markers`.
 
     With `dated`, exclude-newer stands for --as-of. It must not hide what a list says is installed.
+    `driver` is the target's, for a torch-backend of `auto`.
     """
     folder = Path(os.path.abspath((folder or Path.cwd()) / env.get("UV_PROJECT", "")))
     projects = project_folders(env, folder)
@@ -108,6 +111,8 @@ def with_user_settings(
     try:
         settings = _Settings(env, [*map(_pip_table, files), *files])
         sources = _with_indexes(sources, settings, projects, markers)
+        if backend := settings.value("torch-backend"):
+            sources = with_torch_backend(sources, backend, driver)
         sources = _with_limits(sources, settings)
         sources = replace(sources, as_of=sources.as_of or _cutoff(settings, dated))
         _note_the_rest(settings)
@@ -242,8 +247,6 @@ def _other_files(settings: _Settings) -> Iterator[tuple[str, str]]:
     yield from ((canonicalize_name(name), "no-binary") for name in built)
     for entry in settings.items("dependency-metadata"):
         yield canonicalize_name(entry["name"]), "dependency-metadata"
-    if settings.value("torch-backend"):
-        yield "torch", "torch-backend (UV_TORCH_BACKEND)"
 
 
 def _cutoff(settings: _Settings, dated: bool) -> datetime | None:

@@ -98,7 +98,8 @@ def _copied_into(copies: ImageFiles, lock: Lock) -> Lock:
         copy_into(file, image / "wheels")
         return replace(file, url=f"file://${{PWD}}/wheels/{file.filename}", direct=True)
 
-    sdists = [copy_into(b.sdist, image / "sdists") for b in lock.builds if local_path(b.sdist.url)]
+    published = (build.sdist for build in lock.builds if not build.sdist.origin)
+    sdists = [copy_into(sdist, image / "sdists") for sdist in published if local_path(sdist.url)]
     sources = remote_only(lock.sources)
     if sdists:
         sources = replace(sources, find_links=(*sources.find_links, "sdists"))
