@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import uuid
 
 import pytest
@@ -9,7 +10,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from knowngood.inputs import shipped
 from support import buildah
-from support.images import write_stack
+from support.images import checkout, compiled_pair, write_stack
 from support.wheels import build_wheel
 
 pytestmark = pytest.mark.skipif(
@@ -106,16 +107,22 @@ def test_only_a_changed_pin_rebuilds_the_big_layer(kg, index, project, tmp_path)
 
 
 def test_uv_a_user_secrets_and_a_check_without_a_network(kg, index, project, tmp_path):
-    index.add("kg-cache", "1.0")
+    """With a wheel of the user's, one from a git commit, and one that --build made."""
+    compiled_pair(index, wheel=False)
+    source = checkout(tmp_path / "source", "kg_cache", "0.5", [], "")
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=source, text=True).strip()
     index.credentials = "me:opensesame"
     netrc = tmp_path / "netrc"
     netrc.write_text("machine 127.0.0.1 login me password opensesame\n")
     wheel = build_wheel(kg.folder / "dist", "kg-engine", "1.0+own", {"kg_engine.py": ""})
-    code = "import os, kg_engine, kg_cache\nassert os.environ['HUB_TOKEN'][::-1] == '2retnuh'\n"
+    code = (
+        "import os, kg_engine, kg_cache, ext\nassert os.environ['HUB_TOKEN'][::-1] == '2retnuh'\n"
+    )
     code += "assert 'broken' not in open(os.environ['KNOWNGOOD_DEPLOYMENT']).read()"
-    stack = write_stack(kg, {"kg-engine": f"dist/{wheel.name}", "kg-cache": "*"}, code)
+    packages = {"kg-engine": f"dist/{wheel.name}", "kg-cache": f"git+file://{source}@{commit}"}
+    stack = write_stack(kg, packages | {"ext": "*", "core": "*"}, code)
     kg.write("model/config.json", '{"model_type": "llama"}')
-    flags = "--pass-env", "HUB_TOKEN", "--deployment", "vllm serve model"
+    flags = "--pass-env", "HUB_TOKEN", "--deployment", "vllm serve model", "--build", "ext"
     ran = kg("bisect", stack, *flags, HUB_TOKEN="hunter2", NETRC=str(netrc))
     project.adopt(ran, f"{START}ENV UV_TORCH_BACKEND=cpu UV_CONSTRAINT=/gone.txt\nUSER 1000\n")
     (token := tmp_path / "token").write_text("hunter2\n")

@@ -3,56 +3,18 @@
 The fragments' last step installs knowngood's own dependencies from the default index.
 """
 
-import json
 import re
-import subprocess
 import zipfile
 
 import pytest
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-from support.images import NATIVE, Image, compiled_pair, printed_install, write_stack
+from support.images import NATIVE, Image, checkout, compiled_pair, printed_install, write_stack
 from support.server import LocalIndex
 from support.wheels import build_wheel
 
 INSTALLERS = ("pip", "uv")
 OUTSIDE = {"PIP_EXTRA_INDEX_URL": PYPI_SIMPLE_ENDPOINT, "UV_EXTRA_INDEX_URL": PYPI_SIMPLE_ENDPOINT}
-
-IN_TREE = """
-import os, tomllib, zipfile
-
-def build(folder, editable):
-    project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-    name, stem = project["name"], f"{project['name']}-{project['version']}"
-    needs = "".join(f"Requires-Dist: {line}\\n" for line in project["dependencies"])
-    with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as wheel:
-        if editable:
-            wheel.writestr(f"{name}.pth", os.path.abspath("src"))
-        else:
-            wheel.write(f"src/{name}.py", f"{name}.py")
-        head = f"Metadata-Version: 2.1\\nName: {name}\\nVersion: {project['version']}\\n"
-        wheel.writestr(f"{stem}.dist-info/METADATA", head + needs)
-        kind = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
-        wheel.writestr(f"{stem}.dist-info/WHEEL", kind)
-        wheel.writestr(f"{stem}.dist-info/RECORD", "".join(f"{n},,\\n" for n in wheel.namelist()))
-    return f"{stem}-py3-none-any.whl"
-
-build_wheel = lambda folder, *args, **kwargs: build(folder, False)
-build_editable = lambda folder, *args, **kwargs: build(folder, True)
-"""
-
-
-def checkout(folder, name, version, requires, code):
-    (folder / "src").mkdir(parents=True)
-    (folder / f"src/{name}.py").write_text(code)
-    (folder / "backend.py").write_text(IN_TREE)
-    (folder / "pyproject.toml").write_text(
-        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-        f'[project]\nname = "{name}"\nversion = "{version}"\ndependencies = {json.dumps(requires)}'
-    )
-    for step in "init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one":
-        subprocess.run(["git", *step.split()], cwd=folder, check=True)
-    return folder
 
 
 def short_install(ran):

@@ -1,6 +1,7 @@
 """Small stand-ins for the real stack, and real installers to take our output."""
 
 import ensurepip
+import json
 import os
 import re
 import shlex
@@ -40,6 +41,28 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         wheel.writestr(f"{info}/RECORD", "".join(f"{n},,\\n" for n in wheel.namelist()))
     return f"ext-{version}-{tag}.whl"
 """
+IN_TREE = """
+import os, tomllib, zipfile
+
+def build(folder, editable):
+    project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+    name, stem = project["name"], f"{project['name']}-{project['version']}"
+    needs = "".join(f"Requires-Dist: {line}\\n" for line in project["dependencies"])
+    with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as wheel:
+        if editable:
+            wheel.writestr(f"{name}.pth", os.path.abspath("src"))
+        else:
+            wheel.write(f"src/{name}.py", f"{name}.py")
+        head = f"Metadata-Version: 2.1\\nName: {name}\\nVersion: {project['version']}\\n"
+        wheel.writestr(f"{stem}.dist-info/METADATA", head + needs)
+        kind = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
+        wheel.writestr(f"{stem}.dist-info/WHEEL", kind)
+        wheel.writestr(f"{stem}.dist-info/RECORD", "".join(f"{n},,\\n" for n in wheel.namelist()))
+    return f"{stem}-py3-none-any.whl"
+
+build_wheel = lambda folder, *args, **kwargs: build(folder, False)
+build_editable = lambda folder, *args, **kwargs: build(folder, True)
+"""
 _LOADER = "import ctypes, os\n{}ctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
 
 
@@ -49,6 +72,19 @@ def write_stack(kg, packages, code, extra=""):
     probe = 'name = "smoke"\ncommand = ["python", "smoke.py"]\ninputs = ["smoke.py"]'
     kg.write("smoke.py", code)
     return kg.write("stack.toml", f"[packages]\n{lines}[[probes]]\n{probe}\n{extra}\n")
+
+
+def checkout(folder, name, version, requires, code):
+    (folder / "src").mkdir(parents=True)
+    (folder / f"src/{name}.py").write_text(code)
+    (folder / "backend.py").write_text(IN_TREE)
+    (folder / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        f'[project]\nname = "{name}"\nversion = "{version}"\ndependencies = {json.dumps(requires)}'
+    )
+    for step in "init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one":
+        subprocess.run(["git", *step.split()], cwd=folder, check=True)
+    return folder
 
 
 def engine_and_cache(index):
