@@ -147,6 +147,7 @@ def test_a_stack_builds_its_git_pins_against_its_own_packages(kg, index, tmp_pat
     assert ran.result["pins"] == {"cache": "0.3.0", "engine": "0.3.0", "torch": "1.0"}
     written = ran.read("constraints.txt")
     assert f"engine @ {addresses['engine']}" in written
-    assert f"cache against torch 1.0, from {addresses['cache']}" in written
+    assert "# built: cache against torch 1.0" in written
+    assert f"--force-reinstall 'cache @ {addresses['cache']}'" in written
     checked = kg("check", "stack.toml", "--constraints", ran.folder / "constraints.txt")
     assert checked.status == 0, checked

@@ -176,6 +176,9 @@ def _main(real: str, words: list[str]) -> int:
     if found.command == words:
         if set(_options(words[1:])[1][:1]) & set(_INSTALLS):
             return 0
+        if words[:3] == ["poetry", "env", "info"] and words[3:] in (["-p"], ["--path"]):
+            print(os.environ["VIRTUAL_ENV"])
+            return 0
         if not real:
             print(f"Only `{words[0]} run` works in the environment under test", file=sys.stderr)
             return 125
