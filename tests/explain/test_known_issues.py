@@ -48,6 +48,10 @@ SAMPLES = {
         """vllm serve --enable-lora --kv-transfer-config '{"kv_connector":"LMCacheConnectorV1"}'""",
         *("LMCacheConnectorV1", "OffloadingConnector"),
     ),
+    "cache-salt-shares-keys": (
+        f"{V1}fail: cache_salt: tenants with different cache_salt share entries\n",
+        *("ConnectorV1", "MPConnector"),
+    ),
     "keys-differ-between-processes": (
         "export LMCACHE_REMOTE_URL=lm://a:1\nexport A=0\n"
         f"{MISS.format(1)}Stored 256 out of total 256 tokens\n{MISS.format(2)}",

@@ -10,6 +10,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version as V
 
 from knowngood.inputs.forms import read_forms
+from knowngood.inputs.known_issues import read_known_issues
+from knowngood.model.commit import Commit
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Evidence, Outcome, Verdict
 from knowngood.model.pins import Metadata
@@ -153,6 +155,38 @@ def test_a_report_gives_the_boundary_links_and_both_ways_out():
     assert "starting" not in text
 
 
+def test_a_fix_by_an_upgrade_leaves_nothing_to_file():
+    fixed = culprit(fixed_in=("app", V("1.2")))
+    assert "nothing to file:** upgrading to app 1.2" in render_report(report(fixed))
+    assert "nothing to file" not in render_report(report(replace(fixed, breaks_again=True)))
+
+
+def test_a_known_thread_gets_a_comment_with_the_cause():
+    known = next(issue for issue in read_known_issues() if issue.name == "packed-kv")
+    text = render_report(report(known=known))
+    assert f"comment on {known.source}" in text
+    assert known.details in text
+    assert "###" not in text
+
+
+def test_the_commit_and_the_compare_link():
+    commit = Commit("a" * 40, "Rename @update", "https://lib.test/commit/a")
+    text = render_report(report(culprit(commit=commit, compare_urls=("https://lib.test/1...2",))))
+    assert "[`aaaaaaaaaa`](https://lib.test/commit/a) Rename `@update`" in text
+    assert "(https://lib.test/1...2)" in text
+
+
+def test_a_built_in_probes_log_has_no_banner_and_no_path():
+    error = "ValueError: no file /srv/models/a.json for GET /v1/models"
+    outcome = failure(error, "<probes>/_rig/engine.py", "<env>/lib/site-packages/app/a.py")
+    outcome = replace(outcome, output=f"BANNER\n{outcome.output}stand-in: the GPU\nfail: {error}\n")
+    text = render_report(report(culprit(outcome), probe=Probe("p", script=Path("p.py"))))
+    assert "no file .../a.json for GET /v1/models" in text
+    assert "app/a.py" in text
+    for noise in "BANNER", "stand-in: ", "_rig", "/srv", "<env>":
+        assert noise not in text
+
+
 def test_a_release_from_another_source_is_linked_there():
     links = {V("2.0"): "https://ann:pw@wheels.test/lib-2.0.whl"}
     assert "[2.0](https://wheels.test/lib-2.0.whl)" in render_report(report(release_links=links))
@@ -239,7 +273,8 @@ def test_a_long_log_is_cut_around_its_error():
     outcome = replace(outcome, output="x" * 10**5 + "\n" + outcome.output + "closing\n" * 900)
     text = render_report(report(culprit(outcome), repro=replace(REPRO, script="#" * 10**5)))
     log = text.split("```text\n")[1].split("\n```")[0].split("\n")
-    assert (len(log), log[0], log[-5]) == (40, "Traceback (most recent call last):", PUBLIC)
+    assert (len(log), log[0], log[-5]) == (19, "Traceback (most recent call last):", PUBLIC)
+    assert log[3] == "  [495 frames left out]"
     assert len(text) < 6000
     assert "(attached)" in text
 

@@ -18,7 +18,7 @@ from knowngood.inputs.probes import built_in, built_in_names, local_imports
 from knowngood.inputs.repro_files import repro_files
 from knowngood.model.sources import Sources
 from knowngood.model.stack import Probe
-from knowngood.outputs.repro import portable_command, repro_script
+from knowngood.outputs.repro import portable_command, repro_script, script_header
 from support.server import LocalIndex
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -70,7 +70,10 @@ def write(folder, files):
 
 
 def script_for(probe, *requirements, **options):
-    return repro_script(probe, repro_files(probe), requirements, PYTHON, **options)
+    shared = {name: options[name] for name in ("passed", "sources") if name in options}
+    dated = {name: options.pop(name) for name in ("exclude_newer", "overrides") if name in options}
+    header = script_header(requirements, PYTHON, **shared, **dated)
+    return repro_script(probe, repro_files(probe), header, **options)
 
 
 def header(script):
@@ -205,7 +208,7 @@ PIECES = ["'", '"', "'''", '"""', "\\", "\n", "\r\n", "# /// script\n", "é", "\
 @example(b"")
 def test_any_file_is_carried_byte_for_byte(tmp_path_factory, data):
     probe = Probe("p", script=tmp_path_factory.getbasetemp() / "p.py")
-    script = repro_script(probe, {"p.py": data}, [], "3.9.18")
+    script = repro_script(probe, {"p.py": data}, script_header([], "3.9.18"))
     assert carried_by(script) == {"p.py": data}
     assert script.count("\n# ///") == 1
     assert header(script)["requires-python"] == "==3.9.*"
@@ -213,14 +216,14 @@ def test_any_file_is_carried_byte_for_byte(tmp_path_factory, data):
 
 def test_code_is_carried_as_it_was_written():
     code = '"""Doc."""\nprint("a\\n")\n'
-    assert code in repro_script(Probe("c", ("python", "c.py")), {"c.py": code.encode()}, [], "3.9")
+    assert code in repro_script(Probe("c", ("python", "c.py")), {"c.py": code.encode()}, "")
 
 
 def test_every_built_in_probe_is_carried_whole():
     assert built_in_names()
     for name in built_in_names():
         files = repro_files(built_in(name))
-        script = repro_script(built_in(name), files, [], "3.9")
+        script = repro_script(built_in(name), files, "")
         ast.parse(script, feature_version=(3, 8))
         assert carried_by(script) == files
         assert "import knowngood" not in script

@@ -1,19 +1,20 @@
 """Which pins a repro gets."""
 
-from knowngood.model.culprit import Culprit
-from knowngood.model.outcome import Outcome, Verdict
-from knowngood.search.repro import ReproPins, fewest_pins
+import pytest
+
+from knowngood.search.repro import ReproPins, fewest, fewest_pins
 from support.labs import pins
 
 FAILS = pins(lib="2", a="1", b="1", c="1", d="1")
 PASSES = FAILS | pins(lib="1")
 
 
-def search(reproduces, seconds=1):
-    failure = Outcome("p", Verdict.FAIL, seconds=seconds)
-    culprit = Culprit("lib", PASSES["lib"], FAILS["lib"], PASSES, FAILS, failure)
+def search(reproduces, shrink=True):
+    def resolve(names):
+        return {name: FAILS[name] for name in names}
+
     return fewest_pins(
-        culprit, ["a", "b"], lambda _: [], lambda names: {n: FAILS[n] for n in names}, reproduces
+        ["lib"], FAILS, PASSES, ["a", "b"], lambda _: [], resolve, reproduces, shrink
     )
 
 
@@ -31,5 +32,14 @@ def test_pins_are_forced_only_as_a_last_resort():
 
 def test_a_slow_probe_is_run_once():
     tried = []
-    assert search(lambda one: not tried.append(one), seconds=60) == ReproPins(("a", "b", "lib"))
+    assert search(lambda one: not tried.append(one), shrink=False) == ReproPins(("a", "b", "lib"))
     assert len(tried) == 1
+
+
+@pytest.mark.parametrize("needed", [(), (0,), (6,), (1, 5), (2, 3)])
+def test_only_the_needed_items_stay(needed):
+    assert fewest(range(7), lambda kept: set(needed) <= set(kept)) == (needed, True)
+
+
+def test_it_says_when_the_tries_ran_out():
+    assert fewest(range(40), lambda kept: False) == (tuple(range(40)), False)

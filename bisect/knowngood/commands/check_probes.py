@@ -1,6 +1,6 @@
 """Run a check's probes in one environment, and say what follows from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from knowngood.commands.check_variables import CheckVariables, ways_out
 from knowngood.commands.coverage import coverage_of, subject, unused
@@ -84,7 +84,7 @@ def run_probes(
         coverage=coverage,
         findings=findings,
         notes=tuple(notes),
-        next_steps=(*steps, *_drafts(session, pins, failed, offline=existing is not None)),
+        next_steps=(*steps, *_drafts(session, pins, failed, variables.usual, existing)),
     )
 
 
@@ -138,7 +138,11 @@ def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 
 def _drafts(
-    session: Session, pins: Pins, failed: Sequence[Outcome], offline: bool
+    session: Session,
+    pins: Pins,
+    failed: Sequence[Outcome],
+    usual: Mapping[str, str],
+    existing: Venv | None,
 ) -> Iterator[str]:
     """One report for each distinct failure."""
     distinct: dict[str, Outcome] = {}
@@ -146,5 +150,5 @@ def _drafts(
         distinct.setdefault(outcome.signature, outcome)
     for outcome in distinct.values():
         with session.optional(f"The report on {outcome.probe}"):
-            draft = draft_check_report(session, pins, outcome, offline)
+            draft = draft_check_report(session, pins, outcome, usual, existing)
             yield f"Drafted a report for {draft.audience}: {session.folder.shown(draft.report)}"

@@ -22,6 +22,8 @@ class CheckVariables:
     supplied: tuple[str, ...]
     """The names in `env` that nothing but the stack sets."""
     notes: tuple[str, ...]
+    usual: Mapping[str, str]
+    """The stack's own, as its file has them."""
 
     @classmethod
     def of(cls, stack: Stack, options: Options, existing: bool) -> "CheckVariables":
@@ -46,7 +48,7 @@ class CheckVariables:
             if name not in {*offered, *taken, *flagged} and os.environ.get(name) != stack.env[name]
         ]
         kept = {name: value for name, value in env.items() if name not in offered}
-        return cls(kept | taken, offered, tuple(supplied), tuple(notes))
+        return cls(kept | taken, offered, tuple(supplied), tuple(notes), env)
 
     def retries(self, session: Session, failed: Sequence[Outcome]) -> dict[Probe, dict[str, str]]:
         """Each failed probe with the stack's variables, and those of them that are new to it."""

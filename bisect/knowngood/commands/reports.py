@@ -1,24 +1,28 @@
 """Draft a report, with its repro, for each culprit or failed check."""
 
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from knowngood.commands.repros import make_repro
+from knowngood.commands.repros import Subject, make_repro
 from knowngood.commands.session import Session
+from knowngood.commands.triggers import Reduced, reduce_trigger
 from knowngood.explain.clues import contents_of, used_by
 from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues
-from knowngood.inputs.repro_files import repro_env, repro_files
+from knowngood.inputs.repro_files import repro_env
+from knowngood.lab.environments import Venv
 from knowngood.model.culprit import Culprit
-from knowngood.model.known_issue import citations
+from knowngood.model.known_issue import KnownIssue, citations, issue_behind
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
 from knowngood.model.report import Audience, Report, Repro
 from knowngood.model.result import Draft
+from knowngood.model.stack import Probe
 from knowngood.outputs.report import write_report
 from knowngood.outputs.report_audience import audience
-from knowngood.outputs.repro import repro_script
 
 
 def draft_reports(
@@ -36,28 +40,39 @@ def known_issues(session: Session, pins: Pins, failure: str = "") -> list[str]:
     return [f"Known issue: {citation}" for citation in found]
 
 
-def draft_check_report(session: Session, pins: Pins, failure: Outcome, offline: bool) -> Draft:
-    """For a failure whose boundary isn't known. Its repro is not run, and the report says so."""
-    contents = contents_of(session.catalog, {} if offline else pins)
+def draft_check_report(
+    session: Session,
+    pins: Pins,
+    failure: Outcome,
+    usual: Mapping[str, str],
+    existing: Venv | None = None,
+    name: str = "",
+    notes: Sequence[str] = (),
+) -> Draft:
+    """For a failure whose boundary isn't known. `usual` holds the stack's own variables.
+
+    `name` is its folder's, in place of the probe's.
+    """
+    contents = contents_of(session.catalog, {} if existing else pins)
     to = audience(failure, pins, contents.metadata, read_forms(), contents.modules)
-    report = _report(session, to, failure, pins, ())
-    if (files := repro_files(report.probe, session.lab.settings.env)) is not None:
-        # The environment may break what its packages declare, so every pin is forced.
-        lines = {name: f"{name}=={version}" for name, version in pins.items()}
-        asked = tuple(lines[name] for name in session.stack.packages if name in lines)
-        script = repro_script(
-            report.probe,
-            files,
-            asked,
-            report.python,
-            report.env,
-            report.passed,
-            sources=session.stack.sources.under(pins),
-            overrides=list(lines.values()),
-            cases=failure.lost,
-        )
-        report = replace(report, repro=Repro(script, asked, files=tuple(files)))
-    return write_report(session.folder, re.sub(r"\W", "_", failure.probe), report)
+    reduced, repro = Reduced(session.probe(failure.probe), failure), None
+
+    def run(probe: Probe) -> Outcome:
+        return session.lab.check(pins, [probe], existing)[0]
+
+    def run_in_place(script: str) -> Outcome:
+        (path := Path(scratch, "repro.py")).write_text(script, encoding="utf-8")
+        unset = tuple(session.lab.settings.env)
+        return run(Probe(f"a repro of {failure.probe}", script=path, unset=unset))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        with session.optional(f"The repro of {failure.probe}"):
+            reduced = reduce_trigger(session, failure, usual, run, Path(scratch))
+            in_place = run_in_place if existing else None
+            repro = make_repro(session, Subject(reduced, pins, reduced.probe.needs, None, in_place))
+        report = _report(session, to, reduced, pins, repro)
+    report = replace(report, notes=tuple(notes))
+    return write_report(session.folder, name or re.sub(r"\W", "_", failure.probe), report)
 
 
 def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:
@@ -68,14 +83,27 @@ def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:
     wheels = [
         session.catalog.wheel(culprit.name, v) for v in (culprit.last_good, culprit.first_bad)
     ]
-    repro = None
-    with session.optional(f"The repro for {culprit.name}"):
-        used = used_by(session.probe(culprit.failure.probe), session.lab.settings.env, contents)
-        repro = make_repro(session, culprit, used)
+    lab, repro = session.lab, None
+    reduced = Reduced(session.probe(culprit.failure.probe), culprit.failure)
+    usual = {n: value for n, value in session.stack.env.items() if n not in session.options.env}
+    with tempfile.TemporaryDirectory() as scratch:
+        with session.optional(f"The repro for {culprit.name}"):
+            if not culprit.metric:
+                reduced = reduce_trigger(
+                    session,
+                    culprit.failure,
+                    usual,
+                    lambda probe: lab.survey(culprit.fails, probe),
+                    Path(scratch),
+                    lambda probe: lab.survey(culprit.passes, probe).passed,
+                )
+            used = used_by(reduced.probe, lab.settings.env, contents)
+            repro = make_repro(session, Subject(reduced, culprit.fails, used, culprit))
+        report = _report(session, to, reduced, culprit.fails, repro)
     report = replace(
-        _report(session, to, culprit.failure, culprit.fails, notes),
+        report,
         culprit=culprit,
-        repro=repro,
+        notes=tuple(notes),
         project=contents.metadata(culprit.name),
         release_links={w.version: w.url for w in wheels if w and (elsewhere or w.direct)},
     )
@@ -83,17 +111,32 @@ def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:
 
 
 def _report(
-    session: Session, to: Audience, failure: Outcome, pins: Pins, notes: Sequence[str]
+    session: Session, to: Audience, reduced: Reduced, pins: Pins, repro: Repro | None
 ) -> Report:
     return Report(
         to,
-        session.probe(failure.probe),
-        failure,
+        reduced.probe,
+        reduced.failure,
         pins,
         str(session.target.python),
         session.target.platform,
+        repro=repro,
+        trigger=reduced.trigger,
+        known=_known_issue(session, reduced, pins, repro),
         featured=tuple(session.stack.packages),
-        env=repro_env(session.probe(failure.probe), session.lab.settings.env),
+        env=repro_env(reduced.probe, session.lab.settings.env),
         passed=session.lab.settings.passed,
-        notes=(*notes, *known_issues(session, pins, failure.output)),
     )
+
+
+def _known_issue(
+    session: Session, reduced: Reduced, pins: Pins, repro: Repro | None
+) -> KnownIssue | None:
+    failure, env = reduced.failure, reduced.probe.variables(session.lab.settings.env)
+    if failure.title:  # What a deployment turned out to use outranks what the stack asks for.
+        env = {name: value for name, value in env.items() if not name.startswith("KNOWNGOOD_")}
+    described = [failure.error, failure.title, *env.values()]
+    described += reduced.trigger.names if reduced.trigger else ()
+    described += [repro.shown.output] if repro and repro.shown else []
+    issues, text = read_known_issues(), "\n".join(described)
+    return issue_behind(issues, pins, env, session.target, failure.output, text)

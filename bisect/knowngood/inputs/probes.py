@@ -26,6 +26,7 @@ def built_in(name: str) -> Probe:
         name,
         script=script,
         support=local_imports(script),
+        repro=shipped.PROBES / facts["repro"] if "repro" in facts else None,
         needs=tuple(facts.get("needs", ())),
         gpu=facts.get("gpu", "no"),
         seconds=facts.get("seconds", 0),

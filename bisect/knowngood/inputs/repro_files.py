@@ -12,7 +12,7 @@ from pathlib import Path
 
 from knowngood.host.run_folders import is_output, within_output
 from knowngood.inputs.probes import local_imports, module_files
-from knowngood.model.redact import is_private_file, redact
+from knowngood.model.redact import is_private, is_private_file, redact, redact_excerpt
 from knowngood.model.report import PATH_WORD, name_in_repro
 from knowngood.model.stack import Probe
 from knowngood.wheels.outline import imported
@@ -20,6 +20,7 @@ from knowngood.wheels.outline import imported
 MAX_FILES = 50
 MAX_BYTES = 256 * 2**10
 
+_LARGEST_SETTINGS = 64 * 2**10
 _DEPLOYMENT = "knowngood-deployment.json"
 # With no file named, these look for their work in the current folder.
 _TEST_RUNNERS = {"pytest", "py.test", "unittest", "make", "tox", "nox"}
@@ -39,22 +40,27 @@ class _NotPortable(Exception):
 def repro_files(probe: Probe, env: Mapping[str, str] | None = None) -> Mapping[str, bytes] | None:
     """Contents by relative path, or None if the probe can't be copied elsewhere.
 
-    Modules are also looked for on the `PYTHONPATH` of `env`.
+    Modules are also looked for on the `PYTHONPATH` of `env`, and a settings file that one of its
+    variables names is taken too.
     """
     saved = {_DEPLOYMENT: probe.deployment.public().as_json().encode()} if probe.deployment else {}
+    for name, path in _settings_files(probe, env or {}).items():
+        text = path.read_text("utf-8-sig", "replace")
+        saved[_name_of(name, path, probe)] = redact_excerpt(text).encode()
     if probe.script:
         root = probe.script.parent
         files = (probe.script, *probe.support)
         return {file.relative_to(root).as_posix(): file.read_bytes() for file in files} | saved
     try:
-        return _Collector(probe, _import_path(probe, env or {})).gather() | saved
+        return saved | _Collector(probe, _import_path(probe, env or {})).gather()
     except (_NotPortable, OSError):
         return None
 
 
 def repro_env(probe: Probe, env: Mapping[str, str]) -> dict[str, str]:
     """`env` for another copy of the probe's folder: `PYTHONPATH` keeps what lies inside it."""
-    env = {**env, **probe.env}
+    carried = {n: _name_of(n, path, probe) for n, path in _settings_files(probe, env).items()}
+    env = probe.variables(env) | carried
     if probe.deployment:
         env |= {name: redact(v) for name, v in env.items() if v in probe.deployment.files}
         env["KNOWNGOOD_DEPLOYMENT"] = _DEPLOYMENT
@@ -62,6 +68,30 @@ def repro_env(probe: Probe, env: Mapping[str, str]) -> dict[str, str]:
     inside = [str(f.relative_to(top)) for f in _import_path(probe, env) if f.is_relative_to(top)]
     rest = {name: value for name, value in env.items() if name != "PYTHONPATH"}
     return rest | ({"PYTHONPATH": os.pathsep.join(inside)} if inside else {})
+
+
+def settings_file(name: str, value: str) -> Path | None:
+    """The file that a variable names, if it is a short text and nothing says that it is secret."""
+    if not (os.path.isabs(value) and os.path.isfile(value) and os.access(value, os.R_OK)):
+        return None
+    path = Path(value)
+    if is_private(name, path.name) or is_private_file(path.name):
+        return None
+    small = path.stat().st_size <= _LARGEST_SETTINGS
+    return path if small and b"\0" not in path.read_bytes() else None
+
+
+def _settings_files(probe: Probe, env: Mapping[str, str]) -> dict[str, Path]:
+    """By variable. A deployment carries its own files."""
+    held = probe.deployment.files if probe.deployment else {}
+    found = {n: settings_file(n, v) for n, v in probe.variables(env).items() if v not in held}
+    return {name: path for name, path in found.items() if path}
+
+
+def _name_of(variable: str, path: Path, probe: Probe) -> str:
+    """Two files from elsewhere may have one name, so each goes in a folder of its variable's."""
+    inside = probe.command and path.is_relative_to(os.path.abspath(probe.folder))
+    return name_in_repro(path, probe.folder) if inside else f"{variable.lower()}/{path.name}"
 
 
 def _import_path(probe: Probe, env: Mapping[str, str]) -> list[Path]:

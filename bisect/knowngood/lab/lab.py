@@ -241,7 +241,7 @@ class Lab:
             probe,
             environment.files,
             environment.sources,
-            {**settings.env, **probe.env},
+            probe.variables(settings.env),
             settings.passed,
             settings.timeout,
         )

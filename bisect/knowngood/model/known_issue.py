@@ -34,6 +34,10 @@ class KnownIssue:
     fix: str
     confirm: str
     requirements: tuple[str, ...] = ()
+    details: str = ""
+    """The cause as a maintainer needs it, in Markdown."""
+    in_probes: tuple[str, ...] = ()
+    """Patterns that a probe's error, its trigger and its repro's output must all match together."""
 
     pins: tuple[Requirement, ...] = ()
     unless_pins: tuple[Requirement, ...] = ()
@@ -102,17 +106,42 @@ def citations(
     failure: str = "",
 ) -> list[str]:
     """One sentence, with its source, for each issue that applies. None stands in for a trial."""
-    facts = EnvironmentFacts(
-        versions={name: (version,) for name, version in pins.items()},
-        env=env,
-        cpu=target.platform.partition("-")[0],
-        gpus=target.gpus,
-    )
+    facts = _facts(pins, env, target)
     return [
         issue.citation
         for issue in issues
         if issue.present_in(facts) or issue.shown_by(_matches_in(issue.patterns, failure), facts)
     ]
+
+
+def issue_behind(
+    issues: Iterable[KnownIssue],
+    pins: Pins,
+    env: Mapping[str, str],
+    target: Target,
+    output: str,
+    described: str,
+) -> KnownIssue | None:
+    """The one that a trial's failure is. One that is merely present in these pins doesn't count.
+
+    `output` is the trial's, and `described` is what `in_probes` is matched with.
+    """
+    facts = _facts(pins, env, target)
+    for issue in (issue for issue in issues if issue.conditions(facts) is not False):
+        if issue.in_probes and all(re.search(pattern, described) for pattern in issue.in_probes):
+            return issue
+        if not issue.setting and issue.shown_by(_matches_in(issue.patterns, output), facts):
+            return issue
+    return None
+
+
+def _facts(pins: Pins, env: Mapping[str, str], target: Target) -> EnvironmentFacts:
+    return EnvironmentFacts(
+        versions={name: (version,) for name, version in pins.items()},
+        env=env,
+        cpu=target.platform.partition("-")[0],
+        gpus=target.gpus,
+    )
 
 
 def _matches_in(patterns: Iterable[str], text: str) -> Seen:

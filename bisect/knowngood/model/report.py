@@ -9,9 +9,11 @@ from pathlib import Path
 from packaging.version import Version
 
 from knowngood.model.culprit import Culprit
+from knowngood.model.known_issue import KnownIssue
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Metadata, Pins
 from knowngood.model.stack import Probe
+from knowngood.model.trigger import Trigger
 
 PATH_WORD = re.compile(r"""[^\s'"`=;&|<>(),:]+""")
 """What may be a path inside an argument such as `--config=a.ini`, `t.py::test` or a shell line."""
@@ -73,7 +75,19 @@ class Repro:
     seen_to_fail: bool = False
     """It was run as it is, and failed with the report's signature."""
     seen_to_pass: bool = False
-    """It was run with `passes`, and passed."""
+    """It was run with `passes`, or with its `switch` turned, and passed."""
+    switch: tuple[str, str] | None = None
+    """The text to replace, and its replacement, to take the trigger out."""
+    in_place: bool = False
+    """It was run in the user's own environment, and not in the one that its header gives."""
+    shown: Outcome | None = None
+    """For a short script from a built-in probe's template, how it failed."""
+    short_tried: bool = False
+    """It carries the whole probe, because the short script didn't show the failure."""
+    gpu_script: str = ""
+    """Another, for a GPU. It is never run."""
+    test: str = ""
+    """The one test of a suite that it runs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +103,9 @@ class Report:
     """None for a failed check, which knows no boundary."""
     repro: Repro | None = None
     """None where the command can't be carried along."""
+    trigger: Trigger | None = None
+    known: KnownIssue | None = None
+    """The known issue that this failure is."""
     featured: tuple[str, ...] = ()
     """The names in `pins` that the user asked about."""
     project: Metadata = field(default_factory=Metadata)

@@ -32,6 +32,8 @@ class Probe:
     """A built-in probe's file."""
     support: tuple[Path, ...] = ()
     """The files, under the script's folder, that it imports."""
+    repro: Path | None = None
+    """The template of its short repro."""
     needs: tuple[str, ...] = ()
     """Distributions that a built-in probe can't run without."""
     gpu: Literal["no", "uses", "needs"] = "no"
@@ -56,12 +58,17 @@ class Probe:
     """The one that it runs on. With several, each has its own copy of the probe."""
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Its own variables, which outrank the run's."""
+    unset: tuple[str, ...] = ()
+    """Those of the run's variables that it goes without."""
     sides: Sides | None = field(default=None, hash=False)
     """For an upgrade probe, the old environment and each lock's variables."""
     survey: bool = False
     """It only reports features: its exit status decides nothing."""
     metric: Metric | None = None
     """What is measured in each run. Such a run is never stored, and never traced."""
+
+    def variables(self, of_run: Mapping[str, str]) -> dict[str, str]:
+        return {n: value for n, value in {**of_run, **self.env}.items() if n not in self.unset}
 
 
 def routine_probes(probes: Sequence[Probe]) -> tuple[Probe, ...]:

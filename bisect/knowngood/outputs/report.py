@@ -9,6 +9,7 @@ from knowngood.model.report import Form, Report, Section
 from knowngood.model.result import Draft, Finding, Result
 from knowngood.outputs.markdown import code, fenced, folded, prose, shortened
 from knowngood.outputs.report_parts import TrialReport
+from knowngood.outputs.report_steps import Steps
 from knowngood.outputs.run_folder import RunFolder
 
 _PLAIN_FORM = Form(
@@ -21,12 +22,18 @@ _PLAIN_FORM = Form(
     ),
 )
 
+_COMMENT = Form(
+    "", (Section("", ("summary", "expected", "error", "steps", "ways_out", "environment")),)
+)
+
 
 def write_report(folder: RunFolder, name: str, report: Report) -> Draft:
     text, script = f"reports/{name}/report.md", f"reports/{name}/repro.py"
     folder.write(text, render_report(report))
     if report.repro:
         folder.write(script, report.repro.script)
+        if report.repro.gpu_script:
+            folder.write(f"reports/{name}/repro_gpu.py", report.repro.gpu_script)
     return Draft(text, script if report.repro else None, report.audience.name)
 
 
@@ -52,13 +59,14 @@ def render_report(report: Report) -> str:
     trial = TrialReport(report)
     parts = {
         "summary": trial.summary(),
-        "steps": trial.steps(),
+        "steps": Steps(report).paragraphs(),
         "expected": trial.expected(),
         "error": trial.error(),
         "ways_out": trial.ways_out(),
         "environment": trial.environment(),
     }
-    return _fill(report.audience.form, trial.title(), trial.addressee(), parts)
+    form = _COMMENT if trial.thread else report.audience.form
+    return _fill(form, trial.title(), trial.addressee(), parts)
 
 
 def _render_finding(finding: Finding, facts: EnvironmentFacts, form: Form | None) -> str:
@@ -92,7 +100,7 @@ def _fill(form: Form | None, title: str, addressee: str, parts: Mapping[str, Ite
     blocks = [f"# {form.title}{title}", addressee]
     for section in form.sections:
         if body := [block for part in section.parts for block in parts[part]]:
-            blocks += [f"### {section.heading}", section.note, *body]
+            blocks += [section.heading and f"### {section.heading}", section.note, *body]
     blocks.append("<sub>Drafted by knowngood.</sub>")
     return "\n\n".join(filter(None, blocks)) + "\n"
 

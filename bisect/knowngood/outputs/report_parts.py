@@ -8,48 +8,49 @@ from urllib.parse import urljoin
 from packaging.version import Version
 
 from knowngood.index.listings import public_index
+from knowngood.model.commit import Commit
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Evidence
 from knowngood.model.pins import Pins, differing
-from knowngood.model.redact import redact, without_credentials
-from knowngood.model.report import Report, Repro
-from knowngood.outputs.markdown import (
-    code,
-    excerpt,
-    fenced,
-    folded,
-    prose,
-    shortened,
-    table,
-    trim,
-)
+from knowngood.model.redact import without_credentials
+from knowngood.model.report import Report
+from knowngood.model.wording import counted, first_few
+from knowngood.outputs.evidence import observed, relevant_log, without_paths
+from knowngood.outputs.markdown import code, excerpt, fenced, folded, prose, shortened, table
 from knowngood.outputs.report_audience import is_link, project_address
-from knowngood.outputs.repro import portable_command, public_requirement, split_env
+from knowngood.outputs.report_steps import shown_command
+from knowngood.outputs.repro import split_env
 from knowngood.outputs.ways_out import ranges, ways_out
 
-# An issue holds 65,536 characters.
-_LONGEST_INLINE_SCRIPT = 30_000
+_MOST_NAMED = 3
+_WORDS = re.compile(r"[A-Za-z][\w']*(?: [\w',-]+){2,}")
+"""An error that is a plain sentence, which a built-in probe words itself."""
 
 
 class TrialReport:
     """Each part that an issue form can ask for is a method that yields its paragraphs."""
 
     def __init__(self, report: Report) -> None:
-        self.report = report
-        self.culprit = report.culprit
-        self.env, self.withheld = split_env(report.env, report.passed)
-        self.message = excerpt(report.failure.error, report.passed).strip() or "no message"
+        self.report, self.culprit = report, report.culprit
+        self.env, _ = split_env(report.env, report.passed)
+        self.message = self._safe(_message(report)).strip() or "no message"
         self.probe = (
             f"the probe {code(report.probe.name)}"
             if report.probe.script
-            else code(shortened(self._command(), 80))
+            else code(shortened(shown_command(report), 80))
         )
+        self.short_run = report.repro.shown if report.repro else None
+        self.trigger = [self._safe(name) for name in report.trigger.names] if report.trigger else []
+        known = report.known
+        self.thread = known.source if known and is_link(known.source) else None
+        """Where the failure is already being discussed."""
 
-    def _command(self) -> str:
-        files = self.report.repro.files if self.report.repro else ()
-        return shlex.join(
-            redact(word, self.report.passed) for word in portable_command(self.report.probe, files)
-        )
+    def _safe(self, text: str) -> str:
+        return without_paths(excerpt(text, self.report.passed))
+
+    def _error(self, most: int = 300) -> str:
+        plain = self.report.probe.script and _WORDS.fullmatch(self.message)
+        return (prose if plain else code)(shortened(self.message, most))
 
     def _versions(self, *names: str | None) -> str:
         pins = self.report.pins
@@ -57,37 +58,88 @@ class TrialReport:
             f"{name} {pins[name]}" for name in dict.fromkeys(names) if name and name in pins
         )
 
+    def _involved(self) -> str:
+        report = self.report
+        return self._versions(report.audience.package, *(report.probe.needs or report.featured))
+
+    def _cases(self, most: int) -> str:
+        names = [code(shortened(self._safe(name), 80)) for name in self.report.failure.lost]
+        return first_few(names, most)
+
+    def _with_trigger(self, most: int, width: int = 60) -> str:
+        return first_few([code(shortened(name, width)) for name in self.trigger], most)
+
     def title(self) -> str:
-        error = code(shortened(self.message, 100))
-        owner = self.report.audience.package
+        owner, cases = self.report.audience.package, self._cases(1)
+        trigger = self._with_trigger(_MOST_NAMED)
         if self.culprit is None:
-            pins = self._versions(owner, *self.report.featured[:3])
-            return f"{error} with {pins}" if pins else error
+            error = f"{cases}: {self._error(100)}" if cases else self._error(100)
+            if trigger:
+                return f"With {trigger}: {error} ({self._involved()})"
+            return f"{error} with {self._involved()}" if self._involved() else error
         victim = self._versions(owner) if owner != self.culprit.name else ""
-        return f"{self.culprit.change}{f' breaks {victim}' if victim else ''}: {error}"
+        victim = " in ".join(filter(None, (cases, victim)))
+        breaks = f" breaks {victim}" if victim else ""
+        return f"{self.culprit.change}{breaks}{trigger and f' with {trigger}'}: {self._error(100)}"
 
     def addressee(self) -> str:
-        to = self.report.audience
+        to, culprit = self.report.audience, self.culprit
         name = f"[{to.name}]({to.address})" if to.address else to.name
-        return f"For {name}. {to.reason}"
+        addressee = f"For {name}. {to.reason}"
+        if culprit and culprit.fixed_in and not culprit.breaks_again:
+            fixed = " ".join(map(str, culprit.fixed_in))
+            return f"**There is nothing to file:** upgrading to {fixed} fixes it.\n\n{addressee}"
+        if self.thread:
+            return (
+                f"This is a known issue. Post this as a comment on {self.thread}; open no new one."
+            )
+        return addressee
 
     def summary(self) -> Iterator[str]:
-        error = code(shortened(self.message))
-        if self.culprit is None:
-            pins = self._versions(self.report.audience.package, *self.report.featured)
-            yield f"With {pins or 'the environment below'}, {self.probe} fails: {error}"
-            yield "Only this environment was tried, so no release is singled out as the cause."
+        culprit, trigger = self.culprit, self._with_trigger(len(self.trigger), 300)
+        what = "gets worse" if culprit and culprit.metric else "fails"
+        what += f" in {cases}" if (cases := self._cases(_MOST_NAMED)) else ""
+        ending = f"{self.probe} {what}: {self._error()}"
+        if self.report.probe.script and _WORDS.fullmatch(self.message):
+            ending = f"{self._error()}."
+        if culprit:
+            after = "After" if culprit.presence else "With"
+            yield f"{after} {culprit.change}{trigger and f' and {trigger}'}, {ending}"
+            yield self._table(culprit)
+            yield " ".join(self._boundary(culprit))
         else:
-            after = "After" if self.culprit.presence else "With"
-            yield f"{after} {self.culprit.change}, {self.probe} fails: {error}"
-            yield self._table(self.culprit)
-            yield " ".join(self._boundary(self.culprit))
+            pins = self._involved() or "the environment below"
+            yield f"With {pins}{trigger and f' and {trigger}'}, {ending}"
+            if self.report.trigger and self.report.trigger.passes_without:
+                rows = [["Passes", "Without it"], ["Fails", trigger.replace("|", "\\|")]]
+                yield table(["", "Trigger"], rows)
+            yield "Only this environment was tried, so no release is singled out as the cause."
+        yield " ".join(self._deployment())
+        yield from self._cause()
+
+    def _deployment(self) -> Iterator[str]:
+        trigger = self.report.trigger
         if deployment := self.report.probe.deployment:
-            yield f"The deployment is {code(shlex.join(deployment.public().command))}."
-        yield " ".join(self._limits())
+            command = code(without_paths(shlex.join(deployment.public().command)))
+            yield f"The deployment can be cut down to {command}."
+        if trigger and not trigger.minimal:
+            yield "Some of the flags and variables that are named here may not be needed."
+        elif trigger and len(trigger.names) > 1:
+            yield "Each flag and setting that is named above is needed: trials left each out."
+
+    def _cause(self) -> Iterator[str]:
+        culprit, known = self.culprit, self.report.known
+        if known:
+            yield f"**Cause**, as found earlier: {known.details or prose(known.cause)}"
+        if culprit and culprit.commit:
+            yield f"**First bad commit:** {_commit(culprit.commit)}"
+        elif culprit and culprit.commit_range:
+            yield "**The first bad commit** is one of these. All but the last couldn't be judged."
+            yield "\n".join(f"- {_commit(commit)}" for commit in culprit.commit_range)
 
     def _table(self, culprit: Culprit) -> str:
-        beside = (self.report.audience.package or "", *culprit.only_with, *culprit.moves_with[:4])
+        suspects = () if culprit.apart else culprit.moves_with[:4]
+        beside = (self.report.audience.package or "", *culprit.only_with, *suspects)
         names = [
             name
             for name in dict.fromkeys((culprit.name, *beside, *culprit.vanished))
@@ -99,9 +151,10 @@ class TrialReport:
                 return "not installed"
             return self._release(name, pins[name]) if name == culprit.name else str(pins[name])
 
+        good, bad = ("Better", "Worse") if culprit.metric else ("Passes", "Fails")
         rows = [
-            ["Passes", *(cell(name, culprit.passes) for name in names)],
-            ["Fails", *(cell(name, culprit.fails) for name in names)],
+            [good, *(cell(name, culprit.passes) for name in names)],
+            [bad, *(cell(name, culprit.fails) for name in names)],
         ]
         return table(["", *names], rows)
 
@@ -112,7 +165,9 @@ class TrialReport:
 
     def _boundary(self, culprit: Culprit) -> Iterator[str]:
         others = differing(culprit.passes, culprit.fails, culprit.name)
-        if others:
+        if len(others) > _MOST_NAMED:
+            yield f"The environments also differ in {counted(len(others), 'pin')}, listed below."
+        elif others:
             yield f"The two environments also differ in {', '.join(others)}."
         else:
             yield "Nothing else differs between the two environments."
@@ -120,6 +175,10 @@ class TrialReport:
             yield f"It fails only together with the change to {', '.join(culprit.only_with)}."
         if culprit.skipped:
             yield f"Between them, {', '.join(map(str, culprit.skipped))} couldn't be judged."
+        yield from _isolation(culprit)
+        if links := [url for url in culprit.compare_urls if is_link(url)]:
+            other = "".join(f" (or [with its other form of tags]({url}))" for url in links[1:])
+            yield f"[The commits between them]({links[0]}){other}."
         if address := project_address(self.report.project):
             yield f"Project: [{culprit.name}]({address})."
         for label, url in self.report.project.urls:
@@ -138,67 +197,34 @@ class TrialReport:
             yield f"Evidence: `{failure.evidence}`."
         if failure.stand_ins:
             yield f"Stand-ins: {prose(excerpt('; '.join(failure.stand_ins), passed)).rstrip('.')}."
-        isolation = _isolation(self.culprit) if self.culprit else ()
-        for note in (*failure.notes, *isolation, *self.report.notes):
-            yield prose(excerpt(note, passed)).rstrip(".") + "."
-
-    def steps(self) -> Iterator[str]:
-        if self.report.repro:
-            yield from self._with_repro(self.report.repro)
-        else:
-            yield (
-                "There is no `repro.py`: the command needs files that couldn't be carried along. "
-                f"Install the pins that are listed in full in this report on Python "
-                f"{self.report.python}, and run this in the project's folder:"
-            )
-            settings = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
-            yield fenced(settings + self._command(), "sh")
-        if withheld := self.withheld:
-            yield f"Also set, with values that are withheld: {', '.join(map(code, withheld))}."
-
-    def _with_repro(self, repro: Repro) -> Iterator[str]:
-        inline = len(repro.script) <= _LONGEST_INLINE_SCRIPT
-        yield f"Save `repro.py` ({'below' if inline else 'attached'}) in an empty folder, and run:"
-        yield fenced("uv run repro.py", "sh")
-        yield " ".join(self._repro_facts(repro))
-        if inline:
-            yield folded("repro.py", fenced(repro.script, "python"))
-
-    def _repro_facts(self, repro: Repro) -> Iterator[str]:
-        def only(one: tuple[str, ...], other: tuple[str, ...]) -> str:
-            return ", ".join(
-                code(public_requirement(r, self.report.passed)) for r in one if r not in other
-            )
-
-        if repro.files and not self.report.probe.script:
-            yield f"It carries {', '.join(map(code, repro.files))}."
-        new, old = only(repro.passes, repro.fails), only(repro.fails, repro.passes)
-        both_sides = bool(self.culprit and (repro.passes or repro.seen_to_pass) and (new or old))
-        if both_sides:
-            edit = f"replace {old} with {new}" if old and new else f"add {new}"
-            yield f"For the passing side, {edit if new else f'remove {old}'} in its header."
-        if repro.seen_to_fail and repro.seen_to_pass and both_sides:
-            yield "It was run on both sides: it fails as it is, and passes with that change."
-        elif repro.seen_to_fail:
-            yield "It was run as it is, and fails with this error."
-            if both_sides:
-                yield "It has not been seen to pass with that change."
-        else:
-            yield "The script itself has not been seen to fail: the error comes from a trial."
+        # A probe's notes are about its own run, which a short script has replaced.
+        for note in (*(() if self.short_run else failure.notes), *self.report.notes):
+            yield prose(self._safe(note)).rstrip(".") + "."
 
     def expected(self) -> Iterator[str]:
-        culprit = self.culprit
-        before = ""
-        if culprit:
-            word = "without" if culprit.presence == "added" else "with"
-            before = f", as it does {word} {culprit.name} {culprit.last_good}"
-        yield f"Expected: {self.probe} passes{before}."
+        seen = observed(self._safe(self.short_run.output)) if self.short_run else {}
+        lines = [f"- {label}: {prose('; '.join(seen[label]))}" for label in seen]
+        if "Expected" not in seen:
+            culprit, before = self.culprit, ""
+            if culprit:
+                word = "without" if culprit.presence == "added" else "with"
+                before = f", as it does {word} {culprit.name} {culprit.last_good}"
+            subject = "`repro.py`" if self.short_run else self.probe
+            verb = "does as well" if culprit and culprit.metric else "passes"
+            lines.append(f"{'- ' * bool(lines)}Expected: {subject} {verb}{before}.")
+        yield "\n".join(lines)
 
     def error(self) -> Iterator[str]:
-        log = trim(excerpt(self.report.failure.output, self.report.passed), self.message)
-        yield fenced(log or shortened(self.message))
+        run, built_in = self.short_run or self.report.failure, bool(self.report.probe.script)
+        error = run.error if self.short_run else _message(self.report)
+        passed = self.report.passed
+        log = relevant_log(excerpt(run.output, passed), excerpt(error, passed), built_in)
+        if log or not self.short_run:
+            yield fenced(log or shortened(self.message))
 
     def ways_out(self) -> Iterator[str]:
+        if known := self.report.known:
+            yield f"Workaround: {prose(known.fix)}"
         if self.culprit is None:
             return
         several = len(ways_out(self.culprit)) > 1
@@ -212,8 +238,10 @@ class TrialReport:
 
     def environment(self) -> Iterator[str]:
         report = self.report
+        yield " ".join(self._limits())
         lines = [f"# Python {report.python} on {report.platform}"]
         lines += [f"# {name}={' '.join(value.splitlines())}" for name, value in self.env.items()]
+        lines = list(map(without_paths, lines))
         lines += [f"{name}=={version}" for name, version in sorted(report.pins.items())]
         body = [fenced("\n".join(lines))]
         if self.culprit:
@@ -225,6 +253,21 @@ class TrialReport:
             body += ["The environment that passes differs in:", fenced("\n".join(changes))]
         summary = f"Python {report.python}, {report.platform}, and the pins in full"
         yield folded(summary, "\n\n".join(body))
+
+
+def _message(report: Report) -> str:
+    """The failure's error, less the name of the case or the feature that it starts with."""
+    failure = report.failure
+    if failure.lost and not failure.runner:
+        return failure.cases.get(failure.lost[0]) or failure.error
+    feature = report.trigger.feature if report.trigger else ""
+    return failure.error.removeprefix(f"{feature}: ")
+
+
+def _commit(commit: Commit) -> str:
+    sha = code(commit.sha[:10])
+    link = f"[{sha}]({commit.url})" if commit.url and is_link(commit.url) else sha
+    return f"{link} {prose(commit.subject)}"
 
 
 def _isolation(culprit: Culprit) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`repro.py`: one PEP 723 script that holds the pins, the probe's files and the command."""
+"""A `repro.py` that carries a probe: one PEP 723 script with the pins, files and command."""
 
 import ast
 import base64
@@ -78,29 +78,18 @@ def run_cases(command, cwd, env, timeout):
 def repro_script(
     probe: Probe,
     files: Mapping[str, bytes],
-    requirements: Sequence[str],
-    python: str,
+    header: str,
     env: Mapping[str, str] = _NOTHING,
     passed: Mapping[str, str] = _NOTHING,
-    exclude_newer: datetime | None = None,
     sources: Sources = _NO_SOURCES,
-    overrides: Sequence[str] = (),
     timeout: float | None = None,
     cases: Sequence[str] = (),
 ) -> str:
     """The script's text. Of `passed`, only the names are written.
 
-    The default index is left to the uv settings of whoever runs it. `timeout` is for a failure
-    that is a hang, and `cases` for one of named cases.
+    `timeout` is for a failure that is a hang, and `cases` for one of named cases.
     """
     settable, withheld = split_env(env, passed)
-    header = _header(
-        [public_requirement(str(r), passed) for r in requirements],
-        [public_requirement(str(r), passed) for r in (*sources.overrides, *overrides)],
-        python,
-        exclude_newer,
-        sources,
-    )
     modules = ["json"] * bool(cases) + ["os", "shutil", "signal", "subprocess", "sys", "tempfile"]
     literals = {
         name: _literal(data if probe.script else redact_file(data, passed))
@@ -109,9 +98,7 @@ def repro_script(
     if any(literal.startswith("base64") for literal in literals.values()):
         modules.insert(0, "base64")
     lines = [
-        "# /// script",
-        *(f"# {line}".rstrip() for line in header),
-        "# ///",
+        header.rstrip(),
         '"""Run this with `uv run repro.py`.',
         "",
         "It writes FILES to a temporary folder, runs COMMAND there with the packages above, and",
@@ -133,6 +120,25 @@ def repro_script(
     ]
     runner = _CASES_RUNNER + _RUNNER.replace("subprocess.run(", "run_cases(") if cases else _RUNNER
     return "\n".join(lines) + "\n" + runner
+
+
+def script_header(
+    requirements: Sequence[str],
+    python: str,
+    passed: Mapping[str, str] = _NOTHING,
+    exclude_newer: datetime | None = None,
+    sources: Sources = _NO_SOURCES,
+    overrides: Sequence[str] = (),
+) -> str:
+    """As PEP 723 has it. The default index is left to the uv settings of whoever runs it."""
+    lines = _header(
+        [public_requirement(str(r), passed) for r in requirements],
+        [public_requirement(str(r), passed) for r in (*sources.overrides, *overrides)],
+        python,
+        exclude_newer,
+        sources,
+    )
+    return "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
 
 
 def split_env(

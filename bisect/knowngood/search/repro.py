@@ -1,12 +1,14 @@
-"""The fewest pins with which a repro fails on one side of a boundary, and passes on the other."""
+"""The fewest pins, or parts of a trigger, with which a repro still shows its failure."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from knowngood.model.culprit import Culprit
 from knowngood.model.pins import Pins
 
-_CHEAP_SECONDS = 10
+T = TypeVar("T")
+
+CHEAP_SECONDS = 10
 """A slower probe keeps the first set of pins that works."""
 _MOST_TRIES = 16
 
@@ -19,34 +21,37 @@ class ReproPins:
 
 
 def fewest_pins(
-    culprit: Culprit,
+    core: Sequence[str],
+    fails: Pins,
+    passes: Pins,
     used: Sequence[str],
     roots: Callable[[Pins], Sequence[str]],
     resolve: Callable[[Sequence[str]], Pins | None],
     reproduces: Callable[[ReproPins], bool],
+    shrink: bool,
 ) -> ReproPins:
     """If no set reproduces it, the largest.
 
-    `used` is what the probe imports, and `roots` gives the packages that no other requires.
+    `core` always stays, `used` is what the probe imports, and `roots` gives the packages that no
+    other requires.
     `resolve` gives the environment that these names lead to, at their failing versions.
     """
-    core = (culprit.name, *culprit.only_with)
-    for candidate in _candidates(culprit, core, used, roots, resolve):
+    for candidate in _candidates(core, fails, passes, used, roots, resolve):
         if reproduces(candidate):
-            cheap = culprit.failure.seconds <= _CHEAP_SECONDS
-            return _shrunk(candidate, core, reproduces) if cheap else candidate
+            return _shrunk(candidate, core, reproduces) if shrink else candidate
     return candidate
 
 
 def _candidates(
-    culprit: Culprit,
     core: Sequence[str],
+    fails: Pins,
+    passes: Pins,
     used: Sequence[str],
     roots: Callable[[Pins], Sequence[str]],
     resolve: Callable[[Sequence[str]], Pins | None],
 ) -> Iterator[ReproPins]:
     """What the probe imports; then whatever else rebuilds the environment; then all of it."""
-    fails, names = culprit.fails, list(dict.fromkeys([*used, *core]))
+    names = list(dict.fromkeys([*used, *core]))
     whole = resolve(names)
     for name in [n for n in reversed(names) if n not in core]:
         if whole and resolve(fewer := [n for n in names if n != name]) == whole:
@@ -57,24 +62,39 @@ def _candidates(
         resolved = resolve(names) or {}
         names += [n for n in fails if resolved.get(n) != fails[n] and n not in names]
     yield ReproPins(tuple(names))
-    yield ReproPins(tuple(dict.fromkeys([*names, *fails, *culprit.passes])), forced=True)
+    yield ReproPins(tuple(dict.fromkeys([*names, *fails, *passes])), forced=True)
 
 
 def _shrunk(
     pins: ReproPins, core: Sequence[str], reproduces: Callable[[ReproPins], bool]
 ) -> ReproPins:
-    """Drop ever smaller slices of the names outside `core`, for as long as the rest is enough."""
+    def having(spare: Sequence[str]) -> ReproPins:
+        return replace(pins, names=tuple(n for n in pins.names if n in core or n in spare))
+
     spare = [name for name in pins.names if name not in core]
-    size, tries = len(spare), 0
-    while size and tries < _MOST_TRIES:
+    return having(fewest(spare, lambda rest: reproduces(having(rest)))[0])
+
+
+def fewest(items: Sequence[T], enough: Callable[[Sequence[T]], bool]) -> tuple[tuple[T, ...], bool]:
+    """Drop ever smaller slices, for as long as the rest is enough. The first slice is all of them.
+
+    Also whether each item that stays was tried: the tries are limited.
+    """
+    kept, size = tuple(items), len(items)
+    refused: set[tuple[T, ...]] = set()
+    tries = 0
+    while size:
         start = 0
-        while start < len(spare) and tries < _MOST_TRIES:
-            tries += 1
-            rest = spare[:start] + spare[start + size :]
-            fewer = replace(pins, names=tuple(n for n in pins.names if n in core or n in rest))
-            if reproduces(fewer):
-                pins, spare = fewer, rest
-            else:
-                start += size
-        size = min(size // 2, len(spare))
-    return pins
+        while start < len(kept):
+            rest = kept[:start] + kept[start + size :]
+            if rest not in refused:
+                if tries == _MOST_TRIES:
+                    return kept, False
+                tries += 1
+                if enough(rest):
+                    kept = rest
+                    continue
+            refused.add(rest)
+            start += size
+        size = 0 if size == 1 else min((size + 1) // 2, len(kept))
+    return kept, True
