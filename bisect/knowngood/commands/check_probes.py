@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from knowngood.commands.check_upgrade import previous_notes
 from knowngood.commands.check_variables import CheckVariables, ways_out
 from knowngood.commands.coverage import coverage_of, subject, unused
 from knowngood.commands.finish import evidence_phrase
@@ -71,7 +72,7 @@ def run_probes(
     findings = tuple(finding for found in audits.values() for finding in found)
     status, verb, proviso = _verdict(session, [*ran, *untested], findings, coverage, variables)
     scope = f" for {subject(session, ran)}" if session.deployments else ""
-    notes = [*variables.notes, *_notes(ran)]
+    notes = [*previous_notes(session), *variables.notes, *_notes(ran)]
     notes += [note for o in ran for note in failing_note(o, "and no lock says that they passed")]
     notes += known_issues(session, pins, "\n".join(outcome.output for outcome in failed))
     return Result(
@@ -126,6 +127,8 @@ def _verdict(
         return Status.INCONCLUSIVE, "could not be judged", ": no probe had anything to try"
     if session.options.require_complete and coverage.untested:
         return Status.INCONCLUSIVE, "could not be judged", f": {INCOMPLETE}"
+    if all(outcome.mixes for outcome in outcomes):
+        return Status.PASS, "can be rolled out over the previous lock", ""
     if given := {n: value for n, value in coverage.needs.items() if n in variables.supplied}:
         return Status.PASS, "passes", f", given {spell_variables(given)}, which only the stack sets"
     return Status.PASS, "passes", ""
