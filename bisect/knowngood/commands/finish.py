@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from knowngood.commands.commits import with_commits
 from knowngood.commands.reports import draft_reports, known_issues
 from knowngood.commands.session import Session
 from knowngood.model.errors import explained
@@ -70,6 +71,7 @@ def deliver(
         headline = f"Inconclusive: {INCOMPLETE}. No lock was written."
         return replace(result, status=Status.INCONCLUSIVE, headline=headline)
     notes, path = write_lock(folder, lock, also), lock_path(folder, lock, also)
+    result = with_commits(session, result, runnable=reports)
     drafts = draft_reports(session, result.culprits, report_notes) if reports else {}
     notes += known_issues(session, result.pins)
     for culprit in result.culprits:

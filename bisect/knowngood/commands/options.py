@@ -33,6 +33,11 @@ class Options:
     require_gpu: bool = False
     require_complete: bool = False
     record: bool = False
+    commits: bool = False
+    repositories: Mapping[str, str] = field(default_factory=dict)
+    """By package, what `--repo` gave."""
+    commit_index: str | None = None
+    """An `--index` whose address holds `{commit}`."""
     jobs: int | None = None
     timeout: float = 600
     fresh: bool = False
