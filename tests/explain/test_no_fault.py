@@ -50,7 +50,8 @@ def test_a_module_that_python_removed(world, python, module, requirements):
 
 def test_where_it_cannot_tell_it_gives_the_hunt_that_replays_the_import(world):
     world.add("plug", "1.0", "1 / 0")
-    screen = " ".join(world.explain(world.crash("import plug", "plug==1.0"))["screen"].split())
+    log = world.crash("import plug", "plug==1.0").replace("line 1", "line 9")  # No release fits.
+    screen = " ".join(world.explain(log)["screen"].split())
     assert "knowngood bisect --python 3.12 --bad freeze.txt -- python -c 'import plug'" in screen
 
 

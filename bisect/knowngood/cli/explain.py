@@ -2,10 +2,11 @@
 
 import argparse
 import re
+import shlex
 import sys
 from typing import TYPE_CHECKING
 
-from knowngood.cli import flags
+from knowngood.cli import bisect, flags
 from knowngood.cli.help import Parser
 from knowngood.model.errors import BadInput
 
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace, progress: "Progress") -> "Result":
         )
     as_of = None if args.as_of is None else read_moment(args.as_of)
     sources = Sources(None, tuple(args.index), tuple(args.find_links), as_of=as_of)
-    return explain(
+    result, hunt = explain(
         args.files or ["-"],
         with_user_settings(sources),
         args.python and Version(args.python),
@@ -58,6 +59,23 @@ def run(args: argparse.Namespace, progress: "Progress") -> "Result":
         args.run_dir,
         progress if sys.stderr.isatty() else Progress(),
     )
+    question = (
+        f"{result.headline}\nA hunt may tell. It installs the input's packages in environments of "
+        f"its own, and runs their code: {shlex.join(['knowngood', *hunt])}\nRun it now?"
+    )
+    if hunt and not args.json and progress.confirm(question):
+        return _run_hunt(hunt, args, progress)
+    return result
+
+
+def _run_hunt(words: list[str], given: argparse.Namespace, progress: "Progress") -> "Result":
+    """From the same sources."""
+    parser, cut = Parser(), words.index("--")
+    bisect.add_arguments(parser)
+    start = argparse.Namespace(command=words[cut + 1 :], arguments=tuple(words))
+    args = parser.parse_args(words[1:cut], start)
+    args.index, args.find_links, args.as_of = given.index, given.find_links, given.as_of
+    return bisect.run(args, progress)
 
 
 def _python(text: str) -> str:

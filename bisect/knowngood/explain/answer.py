@@ -1,24 +1,44 @@
 """A diagnosis as the result that the user sees. Text from the log is redacted here."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 
 from knowngood.explain.diagnose import Diagnosis
-from knowngood.explain.findings import replay
+from knowngood.explain.findings import failed_import, replay
 from knowngood.explain.packages import Installed, OutOfTime
 from knowngood.failures.needs import need_of
-from knowngood.model.log import Log
+from knowngood.model.log import Log, top_module
 from knowngood.model.outcome import Evidence
+from knowngood.model.pins import Pins
 from knowngood.model.redact import redact
 from knowngood.model.result import Finding, Result, Status
 from knowngood.outputs.markdown import excerpt, printable, shortened
 from knowngood.outputs.report import describe
 
+_FREEZE = "python -m pip freeze > freeze.txt"
 
-def result_of(diagnosis: Diagnosis) -> Result:
+
+def replayable(diagnosis: Diagnosis) -> tuple[Pins, str] | None:
+    """Without a finding: pins, and code that should fail with them on any machine."""
+    packages = diagnosis.packages
+    crashes = (crash for crash in packages.log.crashes if crash.kind and not crash.handled)
+    module = next(filter(None, map(failed_import, crashes)), None)
+    if diagnosis.findings or diagnosis.error or module is None:
+        return None
+    pins = {name: versions[-1] for name, versions in diagnosis.facts.versions.items()}
+    name = packages.distribution(top_module(module))
+    if name not in pins and name and (likely := packages.likely(name)):
+        pins[name] = likely[-1].version
+    return (pins, f"import {module}") if name in pins else None
+
+
+def result_of(diagnosis: Diagnosis, hunt: Sequence[str] = ()) -> Result:
+    """`hunt` holds the arguments of a hunt that is ready to run."""
     packages, error = diagnosis.packages, diagnosis.error
     findings, log = tuple(map(_redacted, diagnosis.findings)), packages.log
     notes = [*_versions_shown(diagnosis), *log.notes, *packages.notes]
-    headline, steps = (findings[0].cause, []) if findings else _unknown(log)
+    headline, steps = (findings[0].cause, []) if findings else _unknown(log, hunt)
     if isinstance(error, OutOfTime):
         notes.append(str(error))
     elif error:
@@ -65,7 +85,7 @@ def _versions_shown(diagnosis: Diagnosis) -> list[str]:
     ]
 
 
-def _unknown(log: Log) -> tuple[str, list[str]]:
+def _unknown(log: Log, hunt: Sequence[str]) -> tuple[str, list[str]]:
     """The headline without a finding, and what to collect next."""
     crashes = [crash for crash in log.crashes if not crash.handled]
     whole = [crash for crash in crashes if crash.kind]
@@ -87,13 +107,12 @@ def _unknown(log: Log) -> tuple[str, list[str]]:
     if not first.frames:
         steps.append("Add the traceback above the error: its frames give away versions.")
     if not log.listed:
-        steps.append("Add the package list: python -m pip freeze > freeze.txt")
+        steps.append(f"Add the package list: {_FREEZE}")
     python = log.facts.python
     option = f" --python {python.major}.{python.minor}" if python else ""
     command = redact(printable(replay(first, log.commands) or "YOUR_COMMAND"))
-    steps.append(
-        "If it used to work, this finds the release that broke it: python -m pip freeze > "
-        f"freeze.txt && knowngood bisect{option} --bad freeze.txt -- {command}"
-    )
+    command = f"knowngood bisect{option} --bad freeze.txt -- {command}"
+    command = shlex.join(["knowngood", *hunt]) if hunt else f"{_FREEZE} && {command}"
+    steps.append(f"If it used to work, this finds the release that broke it: {command}")
     error = shortened(excerpt(first.error), 200)
     return f"I don't know: nothing ties this to a release. {error}", steps

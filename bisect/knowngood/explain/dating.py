@@ -35,7 +35,7 @@ def locations_in(
     found = [
         Location(member, frame.line, frame.source, _UNNAMED.sub("", frame.function))
         for member, frame in frames
-        if member and member.endswith(".py")
+        if member and member.endswith(".py") and frame.line
     ]
     found.sort(key=lambda location: not location.source)
     found += [Location(record.member, record.line, message=record.message) for record in records]

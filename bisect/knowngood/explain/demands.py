@@ -32,6 +32,11 @@ _RANGES = (
     (rf"(?:upgrade|update) {_NAME} to(?: version)? {_VERSION}", ">="),
     (rf"{_NAMED} {_VERSION}{_OR_LESS}", "<="),
 )
+_MINIMUM = re.compile(
+    rf"(?:minimum(?: required| supported)?|requires? (?:at least|a minimum)|at least)(?: version)?"
+    rf"(?: of| is|:)? {_VERSION}"
+)
+"""A lower bound that stands apart from the package's name."""
 _DEMANDS = re.compile(r"(?i)requir|\bneeds?\b|install|upgrade|update|must be|expected|only support")
 _EXCLUDES = re.compile(
     r"(?i)(?:found|have|got|detected|installed|using|(?:not|n't|no longer|in) ?(?:support|compatib|"
@@ -81,7 +86,7 @@ def _newer_python(caller: Caller, text: str) -> Finding | None:
 
 def _unmet_range(caller: Caller, text: str, *, is_import: bool) -> Finding | None:
     packages = caller.packages
-    for wanted, spelt in list(_ranges_in(text))[:_MOST_NAMES]:
+    for wanted, spelt in (*list(_ranges_in(text))[:_MOST_NAMES], *_minimum_in(caller, text)):
         for_pip = f"install {spelt}" in text or (is_import and re.search(r"\w[<>=!~]", spelt))
         name = known_name(caller, wanted.name, by_pip=bool(for_pip))
         if name is None or name == caller.name:
@@ -110,6 +115,17 @@ def _ranges_in(text: str) -> Iterator[tuple[Requirement, str]]:
                 bounds = f"<{major}.{int(minor) + 1}"
             with suppress(InvalidRequirement):
                 yield Requirement(found["name"] + bounds), found[0]
+
+
+def _minimum_in(caller: Caller, text: str) -> Iterator[tuple[Requirement, str]]:
+    """With the one known package that its sentence names."""
+    for sentence in text.split(". "):
+        found = _MINIMUM.search(sentence)
+        if found and "." in found["version"] and "version" in sentence.lower():
+            names = {known_name(caller, word) for word in re.findall(_NAME, sentence)}
+            others = names - {None, caller.name}
+            if len(others) == 1 and not re.search(r"\b(?:Python|CUDA|[Dd]river)\b", sentence):
+                yield Requirement(f"{others.pop()}>={found['version']}"), found[0]
 
 
 def _to_install(caller: Caller, text: str, *, is_import: bool) -> Finding | None:

@@ -13,6 +13,12 @@ from knowngood.explain.behaviour import (
     explain_refusal,
     explain_retyped,
 )
+from knowngood.explain.classes import (
+    explain_hosted,
+    explain_inherited,
+    explain_new_class,
+    explain_new_request,
+)
 from knowngood.explain.declared import explain_conflict
 from knowngood.explain.demands import explain_demand
 from knowngood.explain.drift import explain_build, explain_syntax
@@ -22,7 +28,7 @@ from knowngood.explain.no_fault import explain_advice, explain_setting, explain_
 from knowngood.explain.packages import Packages
 from knowngood.explain.registries import explain_key, explain_supported
 from knowngood.explain.retired import explain_retired
-from knowngood.explain.words import explain_inherited, explain_new_request, explain_unknown_value
+from knowngood.explain.words import explain_unknown_value
 from knowngood.failures.needs import need_of
 from knowngood.model.errors import ToolError
 from knowngood.model.known_issue import KnownIssue
@@ -48,7 +54,9 @@ _EXPLAINERS = (
     explain_new_path,
     explain_inherited,
     explain_new_request,
+    explain_new_class,
     explain_unknown_value,
+    explain_hosted,
 )
 """Each knows one kind of error. The first that has a finding for a crash gives it."""
 _MOST_CRASHES = 6

@@ -53,13 +53,18 @@ def print_file(module: str) -> str:
     return f"python -c 'import {module} as m; print(m.__file__)'"
 
 
+def failed_import(crash: Crash) -> str | None:
+    """The outermost installed module that was being imported."""
+    members = (f.member for f in crash.frames if f.member and f.function == "<module>")
+    module = next((module_of(m) for m in members if not m.endswith("__main__.py")), "")
+    return module if all(part.isidentifier() for part in module.split(".")) else None
+
+
 def replay(crash: Crash, commands: Sequence[str]) -> str | None:
     """A command that meets the error again: the import that failed, or else what the log ran."""
     frames = [frame for frame in crash.frames if not frame.standard]
-    modules = (f.member for f in frames if f.member and f.function == "<module>")
-    imported = [module_of(member) for member in modules if not member.endswith("__main__.py")]
-    if imported and all(part.isidentifier() for part in imported[0].split(".")):
-        return f"python -c 'import {imported[0]}'"
+    if module := failed_import(crash):
+        return f"python -c 'import {module}'"
     # Any other command may do something that shouldn't be repeated, such as an upload.
     if ran := [c for c in commands if re.fullmatch(r"(?:python[\d.]*|pytest) [\w ./=:-]+", c)]:
         return ran[-1]

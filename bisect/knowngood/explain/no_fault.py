@@ -18,6 +18,10 @@ _ADVISES = re.compile(
     r"|setting|passing|adding|using|(?:in|de)creasing|lowering|reducing))\b"
     rf"[\w `'\"]{{0,40}}?({_A_SETTING})"
 )
+_NAMES = re.compile(
+    r"(?<![\w-])(--[a-z][\w-]+)|`(\w+)` (?:argument|option|flag|setting)"
+    r"|\b([a-z]+(?:_[a-z]+)+) \(\d+\) (?:must|should|is (?:small|larg|great|less))"
+)
 _NOT_THE_CURE = re.compile(
     r"(?i)version|install|upgrad|updat|deprecat|debug|suppress|bypass|skip|stack ?trace|report"
     r"|more (?:info|detail)|\bpip\b"
@@ -38,15 +42,17 @@ def explain_setting(packages: Packages, crash: Crash) -> Finding | None:
 def explain_advice(crash: Crash) -> Finding | None:
     """A check refused a setting, and its message says which to change. It comes after the wheels
     gave no answer."""
-    text = f"{crash.message} {crash.more}"
+    text = f"{crash.message} {crash.more}".partition("For further information")[0]
     advice = _ADVISES.search(text)
+    if crash.kind.endswith(("ValueError", "ValidationError")):
+        advice = advice or _NAMES.search(text)
     if not (advice and _A_CHECK.search(crash.kind)) or _NOT_THE_CURE.search(text):
         return None
-    setting = advice[1].strip("`")
+    setting = next(filter(None, advice.groups())).strip("`")
     found = finding(
         (),
         f"A check refused a setting, and the error names {setting}. No pin seems to be at fault.",
-        fix=f"Do as the error says about {setting}, and run it again.",
+        fix=f"Change {setting} as the error says.",
         confirm=f"grep -rn -e {shlex.quote(setting.partition('=')[0])} .  # where it is set",
     )
     return quoting(found, crash, *crash.frames[-1:])

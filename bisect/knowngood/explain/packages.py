@@ -79,6 +79,8 @@ class Packages:
         """Those of each crash in turn, the deepest first."""
         self.dated: dict[str, Installed] = {}
         """The packages whose version the line numbers show, and the input doesn't."""
+        self.undated: set[str] = set()
+        """Those whose line numbers fit no release."""
         self.notes: list[str] = []
         self._wheels, self._progress = Wheels(index), progress
         self._deadline = time.process_time() + _CPU_SECONDS
@@ -343,6 +345,7 @@ class Packages:
             misfits = self.survey(releases, lambda wheel: misfit(wheel, locations), samples, also)
         found = Installed(name, tuple(release for release in releases if not misfits[release]))
         if not found.releases:
+            self.undated.add(name)
             self.notes.append(f"The line numbers of {name} fit none of its released wheels.")
             return Installed(name, (), stated)
         if stated:

@@ -59,7 +59,10 @@ def guesses(need: Need, caller: Caller) -> list[Suspect]:
         for module in definitions(newest, target)[:2]:
             if meets(newest, need, (f"{module}.{target}",)) is Answer.UNKNOWN:
                 continue  # Its class has no such method.
-            for suspect in _at(need, caller, f"{module}.{target}"):
+            # A call's error names the class that has the method, and never a subclass.
+            for suspect in islice(
+                _at(need, caller, f"{module}.{target}"), 1 if need.function else 3
+            ):
                 found.setdefault(suspect.places[0], replace(suspect, guessed=True))
     return list(found.values())
 

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from knowngood.explain.caller import Caller
-from knowngood.explain.findings import finding, pip_install, quoting
-from knowngood.explain.lookup import definitions, found_in
-from knowngood.explain.packages import Packages
+from knowngood.explain.findings import finding, quoting
+from knowngood.explain.lookup import found_in
+from knowngood.explain.packages import Installed, Packages
 from knowngood.explain.ranges import VersionRange, choose_range, in_words
-from knowngood.failures.needs import Need, asker, need_of
 from knowngood.model.log import USAGE_ERROR, Crash
 from knowngood.model.pins import Release
 from knowngood.model.result import Finding
@@ -30,8 +28,8 @@ _VALUE = re.compile(
 )
 _FLAG = re.compile(r"(?<!\S)--[a-z][\w-]+")
 _QUOTED = r"""^(?!\s*(?:>>>|\.\.\.|#)).*?["']{}["']|^class {}\b"""
-_DEFINED = r"def {}\(|\bself\.{}(?:: [^=\n]+)? = |^    {}(?:: | = )"
-_USED = r"\b{}\b"
+_OPTION = r"""(?:^\s*|add_argument\(.*|option\(.*)["']{}["']"""
+USED = r"\b{}\b"
 _MOST_WORDS = 12
 _MOST_WRITERS = 5
 
@@ -43,84 +41,26 @@ def explain_unknown_value(packages: Packages, crash: Crash) -> Finding | None:
     unknown = _UNKNOWN.search(message)
     if not (usage or _OF_A_VALUE.search(crash.kind)) or not (unknown or _REFUSED.search(message)):
         return None
-    flags = _FLAG.findall(message) if "unrecognized arguments" in message else []
+    of_flags = "unrecognized arguments" in message
+    flags = [flag.replace("_", "-") for flag in _FLAG.findall(message)]
     values = [next(filter(None, groups)) for groups in _VALUE.findall(message)]
-    words = [flag.replace("_", "-") for flag in flags] if "arguments:" in message else values
-    words = list(dict.fromkeys(words))[:_MOST_WORDS]
+    words = list(dict.fromkeys(flags if of_flags else values))[:_MOST_WORDS]
+    form = _OPTION if of_flags else _QUOTED
     for name in _writers(packages, crash) if words else ():
         if installed := packages.likely(name):
-            known = found_in(packages.wheel(installed[-1]), words, _USED if not flags else _QUOTED)
+            known = found_in(packages.wheel(installed[0]), words, form if of_flags else USED)
             strange = [word for word in words if word not in known]
         else:  # Then only the error says that it is strange, and it names that one first.
             strange = words[:1] if unknown else []
         strange = [word for word in strange if unknown or is_distinctive(word)]
-        if strange and (found := _other_release(packages, crash, name, strange, _QUOTED, flags)):
+        if found := other_release(packages, crash, name, strange, form, earlier_too=of_flags):
             return quoting(found, crash, *crash.frames[-1:])
     return None
-
-
-def explain_inherited(packages: Packages, crash: Crash) -> Finding | None:
-    """An attribute of a class that can't be looked up, such as a model's own code. A package on
-    the way to the error defined it in other releases, so the class was to inherit it."""
-    need = need_of(crash)
-    if need is None or need.kind != "attribute" or not is_distinctive(need.name, 12):
-        return None
-    for name in packages.in_frames(crash)[:3] or packages.named()[:3]:
-        installed = packages.likely(name)
-        if installed and not found_in(packages.wheel(installed[-1]), [need.name], _DEFINED):
-            found = _other_release(packages, crash, name, [need.name], _DEFINED, earlier_too=True)
-            if found:
-                return quoting(found, crash, asker(crash, need))
-    return None
-
-
-def explain_new_request(packages: Packages, crash: Crash) -> Finding | None:
-    """A package began to ask for an argument or attribute of a class that isn't its own, such as
-    a subclass with an override that was written earlier."""
-    need = need_of(crash)
-    if need is None or need.kind not in ("keyword", "attribute") or not is_distinctive(need.name):
-        return None
-    caller = Caller.at(packages, asker(crash, need))
-    name = caller.name if crash.frames else _overridden(packages, need)
-    if name is None:
-        return None
-    installed = packages.likely(name)
-    last = (installed or packages.releases(name))[-1]
-    own = need.holder and definitions(packages.wheel(last), need.holder)
-    if own or (crash.frames and not installed):
-        return None
-    span = [r for r in _around(packages, name, installed) if r.version <= last.version]
-    having = packages.where(span, lambda wheel: found_in(wheel, [need.name], _USED), 2)
-    if last not in having or span[0] in having:
-        return None
-    bad = having[0]
-    requirement = f"{name}<{bad.version}"
-    theirs = "that base class" if need.holder == "super" else need.holder or need.function
-    verb = "calls" if need.function else "uses"
-    found = finding(
-        (name,),
-        f"{name} {verb} {need.shown}. {need.name} came with {name} {bad.version}, and {theirs} "
-        "is other code, which doesn't have it.",
-        requirement,
-        fix=f"{pip_install(requirement)}. Or update the code that defines {theirs}.",
-        confirm=packages.confirm(crash, span[span.index(bad) - 1], bad),
-    )
-    return quoting(found, crash, caller.frame)
 
 
 def is_distinctive(word: str, length: int = 6) -> bool:
     """Whether it is made of several parts, so that two projects seldom choose it by chance."""
     return len(word) >= length and bool(re.search(r"[a-z][A-Z\d]|[A-Z]{2}[a-z]|[^_][_-][^_]", word))
-
-
-def _overridden(packages: Packages, need: Need) -> str | None:
-    """The one well-known package that has both this method and this argument."""
-    if not (need.holder and is_distinctive(need.function)):
-        return None
-    names = packages.defining(f".{need.function}", rare=True)[:_MOST_WRITERS]
-    newest = (packages.wheel(packages.releases(name)[-1]) for name in names)
-    having = [wheel.name for wheel in newest if found_in(wheel, [need.name], _USED)]
-    return having[0] if len(having) == 1 else None
 
 
 def _writers(packages: Packages, crash: Crash) -> Iterator[str]:
@@ -137,35 +77,42 @@ def _writers(packages: Packages, crash: Crash) -> Iterator[str]:
             if crash.kind == USAGE_ERROR:
                 wrote = program in wheel.tops or any(p.endswith(f"/{program}") for p in wheel.paths)
             else:
-                wrote = 2 * len(found_in(wheel, phrases, _USED)) > len(phrases)
+                wrote = 2 * len(found_in(wheel, phrases, USED)) > len(phrases)
             if wrote:
                 yield name
                 return
 
 
-def _other_release(
+def other_release(
     packages: Packages,
     crash: Crash,
     name: str,
     words: Sequence[str],
     form: str,
-    earlier_too: object,
+    *,
+    earlier_too: bool = False,
 ) -> Finding | None:
+    """The nearest release that has all these words, where the installed one doesn't."""
+    if not words:
+        return None
     installed, releases = packages.likely(name), packages.releases(name)
-    span = _around(packages, name, installed)
+    span = around(packages, name, installed)
     if installed and not earlier_too:
-        span = [release for release in span if release.version >= installed[-1].version]
+        span = [release for release in span if release.version >= installed[0].version]
+    span = sorted({*span, *installed}, key=lambda release: release.version)
     having = packages.where(
-        span, lambda wheel: len(found_in(wheel, words, form)) == len(words), 3, installed[-1:]
+        span, lambda wheel: len(found_in(wheel, words, form)) == len(words), 3, installed[:1]
     )
-    failing = [r for r in installed[-1:] or span if r not in having]
+    failing = [r for r in installed or span if r not in having]
     # Beyond the span, releases are taken to be as its end is.
     beyond = [r for r in releases if r.version > span[-1].version and span[-1] in having]
     before = [r for r in releases if r.version < span[0].version and span[0] in having]
     chosen = choose_range(packages.index, releases, [*before, *having, *beyond], failing)
     if chosen is None or not (chosen.upgrade or earlier_too):
         return None
-    lacking = f"the installed {name} {chosen.failing.version}" if installed else "the others"
+    lacking = f"the installed {Installed(name, tuple(failing))}" if installed else "earlier ones"
+    if not (installed or chosen.upgrade):
+        lacking = "the others"
     return finding(
         (name,),
         f"{name} {in_words(releases, [*having, *beyond])} has {', '.join(words[:3])} in its "
@@ -180,7 +127,7 @@ def _advice(chosen: VersionRange, word: str) -> str:
     return chosen.advice if chosen.upgrade else f"{chosen.advice} Or do without {word}."
 
 
-def _around(packages: Packages, name: str, installed: Sequence[Release]) -> list[Release]:
+def around(packages: Packages, name: str, installed: Sequence[Release]) -> list[Release]:
     """The releases from about the time of the installed one, or else the recent ones."""
     releases = packages.releases(name)
     day, reach = (installed or releases)[-1].uploaded, _NEAR if installed else _RECENT

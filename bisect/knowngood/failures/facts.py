@@ -35,8 +35,8 @@ _PYTEST = re.compile(
     r"-- Python [\d.]{1,20}, (pytest-.{1,200})(?:\n.*){0,5}?\n.{0,200}?plugins: (.{1,2000})"
 )
 _MENTION = re.compile(
-    r"(?<![\w./-])([A-Za-z][\w-]{1,40}?)[`*]{0,3}(?: ?[Vv]ersion)?(?: is|:)?(?: +| ?==? ?|-)`?v?"
-    r"(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?post\d)?)"
+    r"(?<![\w./-])([A-Za-z][\w-]{1,40}?)[`*]{0,3}(?:\s?\**[Vv]ersion)?(?: is|:)?"
+    r"(?: +| ?==? ?|-)`?v?(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?post\d)?)"
 )
 _MOST_PACKAGES = 5000
 _ASSIGNS = re.compile(r"(?:[+$] |export |env |ENV |\w+=\S* )*|.*(?: -e| --env)[ =]")

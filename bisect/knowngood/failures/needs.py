@@ -39,6 +39,7 @@ _BUILT_IN = re.compile(
     r"NoneType|str|bytes|int|float|bool|list|tuple|dict|set|frozenset|function|method|module|type"
     r"|object|generator|coroutine|builtin_function_or_method|Namespace|SimpleNamespace|\w*Mock"
 )
+_GOES_ON = (":", " argument")
 _PROTOCOLS = {"iterable": "__iter__", "subscriptable": "__getitem__"}
 _MANGLED = re.compile(r"_([A-Za-z]\w*?)(__\w+)(?<!__)")
 _MACHINERY = re.compile(r"__getattr(?:ibute)?__|__setattr__|import_module|find_spec|exec_module")
@@ -113,7 +114,7 @@ class Need:
 
 def need_of(crash: Crash) -> Need | None:
     # A paste may wrap the message, and a wrapper may put the real one on the next line.
-    message = f"{crash.message} {crash.more}" if crash.message.endswith(":") else crash.message
+    message = f"{crash.message} {crash.more}" if crash.message.endswith(_GOES_ON) else crash.message
     for kind, form in _FORMS:
         if found := re.search(form, message):
             parts = {key: value or "" for key, value in found.groupdict().items()}

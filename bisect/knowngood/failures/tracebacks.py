@@ -20,9 +20,11 @@ _FRAMES = (
     re.compile(r'File "([^"\n]{1,500})", line (\d{1,7})(?:, in (\S+))?\s*$'),
     re.compile(r"^\s*File (\S+\.py):(\d{1,7})(?:, in (?:\w+\.)*([\w<>]+).*)?$"),  # IPython
     re.compile(r"^(\S+\.py):(\d{1,7}): in (\S+)$"),  # pytest
+    # Colab and older IPython. The line's number comes with its source.
+    re.compile(r"^\[?([/~]\S+\.py)(?:\]\(\S+\))? in ()(\w+|<module>)(?:\(.*)?$"),
 )
 _AFTERWARDS = re.compile(r"(\S+\.py):(\d{1,7}): (\w+)")  # pytest, below the error
-_POINTED = re.compile(r"\s*-*> *\d+ (.*)")
+_POINTED = re.compile(r"\s*-*> *(\d{1,7}) (.*)")
 _NUMBERED = re.compile(r"\s*(?:\d+(?: |$)|\(\.\.\.\))")
 _KIND = r"(?:[A-Za-z_][\w<>]*\.)*(?:[A-Z]\w*)?(?:Error|Exception)"
 _NAMED = re.compile(rf"\s*({_KIND})(?:: ?(.*))?")
@@ -46,8 +48,8 @@ _UNNAMED = (
 )
 """Messages that people paste, and programs log, without the exception's name."""
 _USAGE = re.compile(
-    r"^([\w.-]{1,60})(?: [a-z]{1,20})?: error: "
-    r"(unrecognized arguments: .+|argument \S+: invalid choice: .+)"
+    r"(?:^|`)([\w.-]{1,60})(?: [a-z]{1,20})?: error: "
+    r"((?:unrecognized arguments|argument \S+: invalid choice): [^`]+)"
 )
 _BLAMED = re.compile(r"(?i)error|fatal|critical|fail|\.so[.\d]*: $")
 _DEATH = re.compile(
@@ -170,7 +172,8 @@ class Tracebacks:
             self._continue_message(writer, line, text)
         if writer.awaited and text.strip():
             self._end(writer, writer.awaited, text, line)
-        if writer.frames and (error := _NAMED.fullmatch(text) or _ANY.fullmatch(text)):
+        bare = text.strip("*") if text.startswith("**") else text  # Markdown's bold
+        if writer.frames and (error := _NAMED.fullmatch(bare) or _ANY.fullmatch(bare)):
             if error[2] == "":
                 writer.awaited = error[1]
             else:
@@ -186,7 +189,7 @@ class Tracebacks:
         elif frame := next(filter(None, (form.search(text) for form in _FRAMES)), None):
             if lead := text[: frame.start()].rstrip():
                 writer.prefix = _prefix_pattern(lead)
-            writer.frames.append(Frame(frame[1], int(frame[2]), frame[3] or ""))
+            writer.frames.append(Frame(frame[1], int(frame[2] or 0), frame[3] or ""))
             writer.warning, writer.unusual = line.warning or "WARN" in lead, None
             writer.wants_source, writer.idle = frame[1][0] + frame[1][-1] != "<>", 0
             self._open = _MOST_IDLE_LINES * 10
@@ -222,7 +225,7 @@ class Tracebacks:
             self._keep(Crash("ImportError", error[0], handled=line.warning))
         elif error := _EMBEDDED.search(text):
             self._keep(_embedded(line.prefix + text[: error.start()], error, line.warning))
-        elif error := _USAGE.match(text.strip()):
+        elif error := _USAGE.search(text.strip()):
             self._keep(Crash(USAGE_ERROR, f"{error[1]}: {error[2][:1000]}"))
         else:
             for kind, form in (*_UNNAMED, ("ImportError", _BARE)):
@@ -238,7 +241,9 @@ class Tracebacks:
         if not writer.unusual and (error := _UNUSUAL.fullmatch(text)):
             writer.unusual = Crash(error[1], error[2] or "", tuple(writer.frames))
         if pointed := _POINTED.fullmatch(text):
-            text = pointed[1]
+            text, frame = pointed[2], writer.frames[-1]
+            if writer.wants_source and not frame.line:
+                writer.frames[-1] = replace(frame, line=int(pointed[1]))
         elif _NUMBERED.match(text):
             return
         if writer.wants_source:

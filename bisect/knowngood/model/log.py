@@ -161,6 +161,8 @@ class PackageHints:
     """By a pattern for an error that means "built against another release": the requirement."""
     registries: Mapping[str, str] = field(default_factory=dict)
     """By a pattern for an error that refuses a key: the file whose table lacks it."""
+    hosted: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By package: the `folder` of the code that it downloads and runs, a `fix` and a `confirm`."""
     rebuild: Mapping[str, str] = field(default_factory=dict)
     """By package: the variables without which its build fetches a binary."""
     no_fault: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
