@@ -23,4 +23,6 @@ def test_a_hunt_names_the_nearer_end_and_the_moved_pin_before_its_companion():
     assert hunt_label(bad, good, bad, requirements) == "the bad end"
     mixed = pins(a=2, b=0, c=0, z=2)
     assert hunt_label(mixed, good, bad, requirements) == "the good end with z 1.2, a 1.2"
+    bisected = pins(a=0, b=5, c=0, z=3)
+    assert hunt_label(bisected, good, bad, requirements) == "the good end with z 1.3, b 1.5"
     assert hunt_label(pins(a=0, b=0, c=0), good, bad, requirements) == "the good end without z"

@@ -37,9 +37,11 @@ def hunt_label(
     if not moved:
         gone = ", ".join(sorted(end.keys() - pins.keys()))
         return f"the {name} end{f' without {gone}' if gone else ''}"
-    # The pin that was moved on purpose comes first: none of the others requires it.
+    # The pin that was moved on purpose comes first: it is at neither end's version, or none of the
+    # others requires it.
     required = {needed.name for pin in moved.items() for needed in requirements(*pin)}
-    shown = [f"{n} {moved[n]}" for n in sorted(moved, key=lambda n: n in required)]
+    order = sorted(moved, key=lambda n: (moved[n] in (good.get(n), bad.get(n)), n in required))
+    shown = [f"{name} {moved[name]}" for name in order]
     return f"the {name} end with {first_few(shown, _MOST_PINS)}"
 
 
