@@ -287,7 +287,8 @@ class Lab:
             return self._log(pins, spec, run)
 
         asked = freeze(pins), probe.name, probe.only_cases, probe.suite, attempt, script
-        return self._outcomes.get(asked, find)
+        # A measurement means something only beside its neighbours in time, so none is reused.
+        return find() if probe.metric else self._outcomes.get(asked, find)
 
     def _run(self, pins: Pins, spec: TrialSpec, cancel: threading.Event | None = None) -> Run:
         assert not self.settings.dry_run

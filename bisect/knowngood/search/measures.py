@@ -9,7 +9,7 @@ That verdict is a sequential test, and only guides the search. A boundary is bel
 pairs of its two sides differ beyond chance. If they don't, the hunt starts again, more strictly.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import log, sqrt
@@ -17,7 +17,7 @@ from random import Random
 from statistics import median
 
 from knowngood.model.metric import Metric, Step
-from knowngood.model.outcome import Outcome, Verdict
+from knowngood.model.outcome import AFRESH, Outcome, Verdict
 from knowngood.model.pins import Pins, PinSet, freeze
 from knowngood.search.pairs import chance_of_rise, noise_of
 from knowngood.search.protocols import Trial
@@ -65,7 +65,6 @@ class Measures(Verdicts):
         super().__init__(trial, ())
         self._metric, self._good, self._announce = metric, good, judged
         self._coin = Random(0)
-        self._attempts = Counter[PinSet]()
         self._latest: dict[PinSet, Outcome] = {}
         """Each environment's last run that gave a number."""
         self._against_good: defaultdict[PinSet, list[_Pair]] = defaultdict(list)
@@ -76,9 +75,7 @@ class Measures(Verdicts):
 
     def starting_from(self, good: Pins) -> "Measures":
         """The same measure with another good end."""
-        other = Measures(self._trial, self._metric, good, self._announce)
-        other._attempts = self._attempts  # An attempt that is asked for again isn't run again.
-        return other
+        return Measures(self._trial, self._metric, good, self._announce)
 
     def compare_ends(self, bad: Pins) -> bool:
         """Whether they differ beyond the noise. Raises `NoNumber`."""
@@ -217,8 +214,7 @@ class Measures(Verdicts):
         """A run that crashes is quick, and says nothing about the number: it is run again."""
         key = freeze(pins)
         for crashes in range(_MOST_CRASHES * (2 if key in self._latest else 1)):
-            outcome = self._trial(pins, None, self._attempts[key])
-            self._attempts[key] += 1
+            outcome = self._trial(pins, None, AFRESH)
             if outcome.passed and outcome.measured is not None:
                 self._latest[key] = outcome
                 self._crashes += crashes
