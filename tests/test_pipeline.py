@@ -40,7 +40,7 @@ def test_only_a_changed_pin_that_passed_on_the_gpu_reaches_the_image(kg, index, 
     release("1.0")
     results, (pull,) = night()
     assert (results, pull["title"]) == (["success"] * 3, "Lock: Add the first lock"), github.log
-    assert "app==1.0" in merged()
+    assert "app===1.0" in merged()
 
     assert night() == quiet, github.log
     assert github.summary.startswith("## Unchanged")
@@ -52,7 +52,7 @@ def test_only_a_changed_pin_that_passed_on_the_gpu_reaches_the_image(kg, index, 
     assert pull["title"] == "Lock: Upgraded app to 2.0"
     assert "| app | 1.0 | 2.0 |" in pull["body"]
     assert "Evidence: gpu (on Test GPU)" in pull["body"]
-    assert "app==2.0" in merged()
+    assert "app===2.0" in merged()
 
     release("3.0", "raise RuntimeError('broken')")
     assert night() == quiet, github.log

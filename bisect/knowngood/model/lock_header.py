@@ -119,7 +119,7 @@ class LockHeader:
     @property
     def features(self) -> dict[str, str]:
         """Each that was judged: an empty string if it works, or else how it fails."""
-        judged, deployment = {}, ""
+        judged, deployment = dict[str, str](), ""
         for key, value in self.fields:
             value = value.replace(" (required)", "")
             if key == FEATURE_KEYS["Deployment"]:
