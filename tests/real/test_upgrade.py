@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,12 @@ def test_the_servers_of_lmcache_0_4_5_and_0_5_3_take_only_their_own_engines(upgr
         "disk": "misses",
     }
     assert (status, found["order"], found["flush"]) == (1, "together", False)
+
+
+def test_both_layouts_give_attention_the_same_values(run_probe):
+    """Otherwise the wrong KV between vLLM 0.25 and 0.26 would be the probe's own."""
+    script = Path(__file__).with_name("scripts") / "layouts.py"
+    assert run_probe("vllm==0.25.1 lmcache==0.5.3", script, {}).status == 0
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from knowngood.lab.runs import Run, texts
 from knowngood.model.outcome import Outcome, Verdict
-from knowngood.model.upgrade import MIXES, Mix, MixVerdict, completed, plan
+from knowngood.model.upgrade import BETWEEN_ENGINES, MIXES, Mix, MixVerdict, completed, plan
 
 
 def with_mixes(outcome: Outcome, run: Run) -> Outcome:
@@ -30,6 +30,7 @@ def _reported(value: object) -> list[Mix]:
         verdict, detail = row.get("verdict"), " ".join(texts(row.get("detail")))[:600]
         if verdict not in list(MixVerdict):
             verdict, detail = "unjudged", f"its verdict is none of {', '.join(MixVerdict)}"
-        server = row.get("server") if row.get("server") in ("old", "new") else None
+        on_one = row["name"] in BETWEEN_ENGINES and row.get("server") in ("old", "new")
+        server = row["server"] if on_one else None
         mixes.append(Mix(row["name"], MixVerdict(str(verdict)), detail, server))
     return mixes

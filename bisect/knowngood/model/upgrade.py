@@ -62,7 +62,7 @@ MIXES = {
     "new_to_old": "old engines read what new ones stored",
     "disk": "the old disk cache, after the upgrade",
 }
-_BETWEEN_ENGINES = "old_to_new", "new_to_old"
+BETWEEN_ENGINES = "old_to_new", "new_to_old"
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +131,7 @@ def _way(mixes: Sequence[Mix], first_step: str, server: str) -> MixVerdict:
     return _worst(
         mix.verdict
         for mix in mixes
-        if mix.name == first_step or (mix.name in _BETWEEN_ENGINES and mix.server in (None, server))
+        if mix.name == first_step or (mix.name in BETWEEN_ENGINES and mix.server in (None, server))
     )
 
 
@@ -146,7 +146,7 @@ def completed(reported: Sequence[Mix], why: str) -> list[Mix]:
         own = [mix for mix in reported if mix.name == name]
         servers = {mix.server for mix in own}
         mixes += own or [Mix(name, MixVerdict.UNJUDGED, why)]
-        if name in _BETWEEN_ENGINES and servers in ({"old"}, {"new"}):
+        if name in BETWEEN_ENGINES and servers in ({"old"}, {"new"}):
             (other,) = {"old", "new"} - servers
             mixes.append(Mix(name, MixVerdict.UNJUDGED, why, other))
     return mixes
