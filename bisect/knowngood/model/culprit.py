@@ -52,7 +52,7 @@ class Culprit:
     commit: Commit | None = None
     """The first bad commit, where trials single one out."""
     commit_range: tuple[Commit, ...] = ()
-    """Otherwise those that it may be, oldest first. All but the last couldn't be judged."""
+    """Otherwise those that it may be, oldest first. The last one fails."""
     compare_urls: tuple[str, ...] = ()
     """The page that lists the commits between the two releases. Where the tags' names had to be
     guessed, one for each guess."""

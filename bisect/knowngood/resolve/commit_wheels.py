@@ -6,6 +6,7 @@ from pathlib import Path
 
 from knowngood.host.uv import Uninstallable
 from knowngood.index.client import Index
+from knowngood.index.listings import local_path
 from knowngood.model.commit import COMMIT_PLACEHOLDER, CommitIndex
 from knowngood.model.errors import KnowngoodError, UnknownPackage
 from knowngood.model.origins import with_label
@@ -67,6 +68,8 @@ class CommitWheels:
         if self.published is None:
             return None
         address = self.published.address.replace(COMMIT_PLACEHOLDER, commit)
+        if (folder := local_path(address)) and not folder.is_dir():
+            return None
         rules = self.index.sources.rules
         rules = SourceRules(
             ignored_errors=((address, _FORBIDDEN),), insecure_hosts=rules.insecure_hosts

@@ -11,10 +11,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from knowngood.host.files import replacing
+from knowngood.host.files import replacing, sha256_of
 from knowngood.index.client import Index
 from knowngood.index.listings import local_path
 from knowngood.model.digest import digest
+from knowngood.model.errors import ToolError
 from knowngood.model.pins import File
 from knowngood.resolve.history import History, blob_hash
 from knowngood.resolve.release_commits import VERSION_FILE
@@ -99,8 +100,14 @@ def on_disk(index: Index, file: File, folder: Path) -> Path:
     """A remote file is downloaded into `folder`, once."""
     path = local_path(file.url) or folder / file.filename
     if not path.exists():
-        with replacing(path) as partial, partial.open("wb") as content:
-            index.download(file, content)
+        with replacing(path) as partial:
+            with partial.open("wb") as content:
+                index.download(file, content)
+            if file.sha256 not in (None, sha256_of(partial)):
+                raise ToolError(
+                    f"{file.filename} doesn't have the hash that its source states.",
+                    "Check the source, then run again to resume.",
+                )
     return path
 
 
