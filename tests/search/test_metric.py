@@ -52,6 +52,12 @@ def test_a_small_step_that_stays_in_the_lock_is_stated():
     assert any("remains in the lock" in note for note in answer.notes)
 
 
+def test_a_hunt_for_a_faint_step_ends():
+    conditions = Conditions(noise=0.05)
+    _, runs = hunt({"lib": 500, "other": 99}, lambda n: 1.0001 ** sum(n.values()), 1, conditions)
+    assert 500 < runs <= 2000
+
+
 def test_a_slope_has_no_culprit():
     answer, _ = hunt(SIZES, lambda n: 1.02 ** n["lib"])
     assert (answer.status, answer.culprits) == (Status.INCONCLUSIVE, ())

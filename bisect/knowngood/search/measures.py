@@ -28,12 +28,15 @@ _SMALLEST_STEP = 1 / 6
 """Both are shares of the gap."""
 _SMALLEST_GAP = 0.02
 """Two installs of the same code can differ by this share. It doesn't apply without noise."""
+_CLEAR_GAP = 2
+"""In standard deviations of the noise."""
 _END_PAIRS = (10, 16, 24, 40)
 _BOUNDARY_PAIRS = (7, 12, 20, 32, 48)
 _SIGNIFICANCE = 0.01
 _LOG_ODDS = log(500)
 _FEWEST_PAIRS, _MOST_PAIRS = 3, 40
 _STRICTEST = 4
+_MOST_RUNS = 2000
 _MOST_CRASHES = 3
 """In a row, before an environment is given up."""
 
@@ -71,7 +74,7 @@ class Measures(Verdicts):
         self._proofs: dict[tuple[PinSet, PinSet], list[_Pair]] = {}
         self._as_ratios, self._direction, self._gap = True, 1, 0.0
         self._strictness = 1
-        self._crashes = 0
+        self._crashes = self._numbers = 0
 
     def starting_from(self, good: Pins) -> "Measures":
         """The same measure with another good end."""
@@ -88,7 +91,7 @@ class Measures(Verdicts):
             self._gap = median(worse)
             least = _SMALLEST_GAP if noise and self._as_ratios else 0
             if self._gap > least and 2 * chance_of_rise(worse) < _SIGNIFICANCE:
-                return True
+                return self._gap > _CLEAR_GAP * noise or self._holds(bad)
             if self._gap + 4 * noise / sqrt(count) <= least:
                 break
         return False
@@ -158,11 +161,19 @@ class Measures(Verdicts):
         raise Flaky(f"at the likeliest boundary, {self._step(pairs)}, which is no clear step")
 
     def adapt(self, good: Pins, bad: Pins) -> str | None:
-        if self._strictness >= _STRICTEST:
+        if self._strictness >= _STRICTEST or self._numbers >= _MOST_RUNS:
             return f"between the ends, {self.step(self._good, bad)}"
         self._strictness *= 2
         self._judged = {}
         return None
+
+    def _holds(self, bad: Pins) -> bool:
+        """A faint gap may be chance, and a hunt for one is long. New pairs must show it too."""
+        try:
+            self.confirm_boundary(self._good, bad)
+        except Flaky:
+            return False
+        return True
 
     def _verdict(self, pins: Pins, pairs: list[_Pair]) -> Outcome:
         """Wald's test of "as good as the good end" against "worse by twice the tolerance"."""
@@ -212,7 +223,9 @@ class Measures(Verdicts):
 
     def _number(self, pins: Pins) -> float:
         """A run that crashes is quick, and says nothing about the number: it is run again."""
-        key = freeze(pins)
+        if self._numbers >= _MOST_RUNS:
+            raise Flaky(f"{_MOST_RUNS:,} runs did not tell the change from the noise")
+        key, self._numbers = freeze(pins), self._numbers + 1
         for crashes in range(_MOST_CRASHES * (2 if key in self._latest else 1)):
             outcome = self._trial(pins, None, AFRESH)
             if outcome.passed and outcome.measured is not None:
