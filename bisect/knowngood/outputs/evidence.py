@@ -7,7 +7,7 @@ from knowngood.outputs.markdown import trim
 
 _MOST_FRAMES = 6
 _MOST_LOGGED = 4
-_OBSERVED = re.compile(r"^(Where|Expected|Actual): (.+)$", re.MULTILINE)
+_OBSERVED = re.compile(r"^(Where|During|Expected|Actual): (.+)$", re.MULTILINE)
 _FRAME = re.compile(r'^  File "([^"\n]*)", line .*\n(?:    .*\n)*', re.MULTILINE)
 _FRAMES = re.compile(f"(?:{_FRAME.pattern})+", re.MULTILINE)
 _CARETS = re.compile(r"^ +[~^]+ *\n", re.MULTILINE)
@@ -28,11 +28,12 @@ def without_paths(text: str) -> str:
 
 
 def observed(output: str) -> dict[str, list[str]]:
-    """The lines in which a short repro says `Where`, `Expected` and `Actual`, by that word."""
-    found: dict[str, list[str]] = {}
+    """The lines of a short repro that start with `Where`, `During`, `Expected` or `Actual`."""
+    found: dict[str, list[str]] = {"Where": [], "During": [], "Expected": [], "Actual": []}
     for label, text in dict.fromkeys(_OBSERVED.findall(output)):
-        found.setdefault(label, []).append(text.strip())
-    return found
+        found[label].append(text.strip())
+    del found["During"][:-1]  # the steps before the last went well
+    return {label: texts for label, texts in found.items() if texts}
 
 
 def relevant_log(output: str, error: str, built_in: bool) -> str:
