@@ -69,7 +69,8 @@ def test_excused_failures_stop_nothing_and_hide_no_later_step(run, flags):
 
 def test_only_the_wanted_tests_run_even_if_one_pytest_has_none(run):
     command, only = "pytest test_y.py && pytest test_x.py", ["test_x.py::test_c"]
-    assert run(command, only, test_x=PLAIN, test_y=PLAIN) == (0, {"test_x.py::test_c": None})
+    ran = run(command, only, test_x=PLAIN, test_y="raise SystemError('it was imported')")
+    assert ran == (0, {"test_x.py::test_c": None})
 
 
 def test_a_crash_is_the_failure_of_the_test_that_ran(run):

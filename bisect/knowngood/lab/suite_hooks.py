@@ -101,9 +101,23 @@ def hook_pytest(module: Any, folder: str) -> None:
             suite = Suite(folder, "pytest")
             config.add_cleanup(suite.close)
             config.pluginmanager.register(_pytest_plugin(module.hookimpl, suite))
+            config.pluginmanager.register(_OnlyWantedModules(suite))
         return config
 
     module.get_config = with_plugins
+
+
+class _OnlyWantedModules:
+    """Importing the other test modules may take longer than running the wanted tests."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        unwanted = type(collector).__name__ == "Module" and not self._suite.wants(collector.nodeid)
+        # A test that the command names must be found.
+        if unwanted and not any("::" in str(word) for word in collector.config.args):
+            collector.collect = list
 
 
 def _pytest_plugin(hookimpl: Any, suite: Suite) -> object:
