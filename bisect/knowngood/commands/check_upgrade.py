@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from knowngood.commands.check_command import for_lock
 from knowngood.commands.check_variables import CheckVariables
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, absolute_paths, open_session
@@ -62,10 +63,11 @@ def beside_previous(
             yield stack
             return
         alone = replace(stack, python=old.python or stack.python, probes=(), deployments=())
+        alone, old, wanted = for_lock(alone, old)
         flags = replace(options, deployments=(), features=(), jobs=1, run_dir=scratch / "run")
         session = cleanup.enter_context(
             open_session(
-                "check", alone, flags, progress, direct=old.requirements, listed=old.listed
+                "check", alone, flags, progress, None, old.requirements, old.listed, wanted
             )
         )
         try:
