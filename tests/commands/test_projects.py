@@ -87,8 +87,9 @@ def test_a_commit_is_the_culprit_although_its_version_is_the_same(kg, lib, index
     written = ran.read("constraints.txt")
     assert f"acme @ git+{acme.as_uri()}@{commits[0]}" in written
     assert "other==2.0" in written
-    assert f"acme @ git+{acme.as_uri()}@{commits[0]}" in ran.read("result.json") + ran.out
+    assert f"acme @ git+{acme.as_uri()}@{commits[0]}" in ran.read("reports/acme/report.md")
     assert str(kg.cache) not in written + ran.read("pylock.toml")
+    assert commits[1] in ran.read(ran.result["culprits"][0]["repro"])
 
 
 def test_a_branch_is_where_it_was_on_each_date(kg, tmp_path, monkeypatch):

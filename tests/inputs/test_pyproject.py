@@ -72,6 +72,7 @@ def test_a_group_that_includes_itself_is_bad_input(tmp_path):
     [
         (f"git+https://x.test/a?subdirectory=p%2Fq&rev=v1#{SHA}", f"@{SHA}#subdirectory=p/q"),
         ("git+https://ann:pw@x.test/a@fix/it#egg=a", "git+https://x.test/a@fix/it"),
+        ("git+git@x.test:me/a.git@v1", "git+ssh://git@x.test/me/a.git@v1"),
         ("git+ssh://git@x.test/a.git", "git+ssh://git@x.test/a.git@HEAD"),
     ],
 )

@@ -26,7 +26,11 @@ def info(progress: Progress) -> str:
         "ledger": (cache.ledger, f"{runs} runs of a probe"),
         "wheel facts": (cache.facts, ""),
         "bytecode": (cache.bytecode, ""),
-        **{folder.name: (folder, "") for folder in cache.built if folder.exists()},
+        **{
+            folder.name: (folder, "")
+            for folder in (*cache.built, cache.repositories)
+            if folder.exists()
+        },
         "uv's cache": (
             cache.uv,
             "" if cache.uv == cache.private_uv else "UV_CACHE_DIR; not pruned",

@@ -1,7 +1,7 @@
 """Build the user's own projects for the trials, and gather what they require."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from knowngood.model.pins import File, exact_versions
 from knowngood.model.progress import Progress
 from knowngood.model.requirements import extra_of, with_extras
 from knowngood.model.stack import Stack
+from knowngood.model.wording import first_few
 from knowngood.outputs.run_folder import shown
 from knowngood.resolve.editable import build_editable
 
@@ -83,14 +84,23 @@ def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCod
     asked = [r for r in gatherer.asked if canonicalize_name(r.name) not in names]
     needed = {canonicalize_name(r.name) for r in asked}
     asked += [limit for limit in wanted.given.limits if canonicalize_name(limit.name) in needed]
+    wheels = tuple(one.wheel for one in built if one.wheel)
     return OwnCode(
-        tuple(one.wheel for one in built if one.wheel),
+        wheels,
         names,
         tuple(dict.fromkeys(folder for one in built for folder in one.folders)),
         tuple(dict.fromkeys(asked)),
         wanted.given.limits,
-        (*(one.note for one in built if one.note), *gatherer.notes),
+        (*_installed(wheels), *(one.note for one in built if one.note), *gatherer.notes),
     )
+
+
+def _installed(wheels: Sequence[File]) -> Iterator[str]:
+    names = first_few([wheel.name for wheel in wheels], 8)
+    if len(wheels) == 1:
+        yield f"{names} is installed from its folder: every trial runs the working tree's code."
+    elif wheels:
+        yield f"{names} are installed from their folders: every trial runs the working tree's code."
 
 
 def with_uv_source(wanted: Requirement, index: Index) -> Requirement:
@@ -164,8 +174,7 @@ class _Gatherer:
             folders = (import_folder(folder),)
             return _Built(settings, settings.name, None, folders, f"{note}: {why}", str(why))
         wheel = self._index.file_at(str(editable.wheel))
-        note = f"{wheel.name} is installed from its folder, so every trial runs its code as it is."
-        return _Built(settings, wheel.name, wheel, editable.folders, note)
+        return _Built(settings, wheel.name, wheel, editable.folders)
 
     def _refuse_cuda(self, folder: Path, name: str) -> None:
         """That build may take hours, and a checkout that is in use has its compiled modules."""

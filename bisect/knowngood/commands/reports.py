@@ -105,7 +105,9 @@ def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:
         culprit=culprit,
         notes=tuple(notes),
         project=contents.metadata(culprit.name),
-        release_links={w.version: w.url for w in wheels if w and (elsewhere or w.direct)},
+        release_links={
+            w.version: w.origin or w.url for w in wheels if w and (elsewhere or w.direct)
+        },
     )
     return write_report(session.folder, culprit.name, report)
 

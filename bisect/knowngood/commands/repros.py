@@ -179,7 +179,15 @@ class _Scripts(ABC):
     def _lines(self, names: Sequence[str], end: Pins) -> tuple[str, ...]:
         if self.subject.run_in_place:
             return tuple(f"{name}=={end[name]}" for name in names if name in end)
-        return tuple(self.session.catalog.line(name, end, "==") for name in names if name in end)
+        return tuple(self._line(name, end) for name in names if name in end)
+
+    def _line(self, name: str, end: Pins) -> str:
+        """A reader has the commit, and not our wheel of it. Only a pure one is quick to build."""
+        catalog = self.session.catalog
+        wheel = catalog.wheel(name, end[name], end)
+        if wheel and wheel.origin and wheel.filename.endswith("-any.whl"):
+            return f"{catalog.named(name)} @ {wheel.origin}"
+        return catalog.line(name, end, "==")
 
     def _overrides(self, lines: Sequence[str], end: Pins) -> list[str]:
         """Every pin, and the absence of whatever the end's packages require and it lacks."""

@@ -100,7 +100,7 @@ def _expand_script(tool: str, found: Invocation, folder: Path, environment: str)
         prefix, _, name = name.rpartition(":")
         environment, found.command = prefix or environment, [name, *arguments]
         found.groups.add(environment)
-        scripts = {}
+        scripts: dict[str, Any] = {}
         for one in "default", environment:
             table = _table(folder, "pyproject.toml", "tool", "hatch", "envs", one)
             table = {**table, **_table(folder, "hatch.toml", "envs", one)}

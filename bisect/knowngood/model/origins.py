@@ -23,7 +23,8 @@ class GitSource:
     @classmethod
     def parse(cls, address: str) -> "GitSource | None":
         """pip's `git+URL@REV#subdirectory=DIR`, or uv.lock's `git+URL?branch=NAME#COMMIT`."""
-        if not (found := _GIT.fullmatch(address.strip())):
+        address = re.sub(r"^git\+([\w.-]+@[\w.-]+):/?", r"git+ssh://\1/", address.strip())
+        if not (found := _GIT.fullmatch(address)):
             return None
         query, fragment = (found[3] or "")[1:], (found[4] or "")[1:]
         fields = {key: values[0] for key, values in parse_qs(f"{query}&{fragment}").items()}
@@ -48,6 +49,11 @@ def public_address(address: str) -> str:
     if user := re.match(r"((?:git\+)?ssh://[\w.-]+@)(.*)", address):
         return user[1] + without_credentials(user[2])
     return without_credentials(address)
+
+
+def git_location(url: str, revision: str, subdirectory: str | None = None) -> str:
+    """For a lock that gives the parts separately."""
+    return GitSource(url.removeprefix("git+"), revision, subdirectory or "").requirement
 
 
 def is_source(address: str | None) -> bool:

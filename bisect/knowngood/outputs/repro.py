@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType
 
+from knowngood.model.origins import is_source
 from knowngood.model.redact import is_private, redact, redact_file
 from knowngood.model.report import PATH_WORD, name_in_repro
 from knowngood.model.sources import Sources, placeholders
@@ -185,7 +186,8 @@ def _header(
 ) -> Iterator[str]:
     yield f'requires-python = "=={".".join(python.split(".")[:2])}.*"'
     yield from _toml_list("dependencies", requirements)
-    settings = [] if sources.build else ["no-build = true"]
+    builds = sources.build or any(is_source(line.partition(" @ ")[2]) for line in requirements)
+    settings = [] if builds else ["no-build = true"]
     if exclude_newer:
         settings.append(f'exclude-newer = "{spell_time(exclude_newer)}"')
     if overrides:

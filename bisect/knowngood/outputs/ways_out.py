@@ -25,7 +25,9 @@ def ways_out(culprit: Culprit) -> tuple[WayOut, ...]:
     if culprit.fixed_in:
         name, version = culprit.fixed_in
         operator = "==" if version.local or culprit.breaks_again else ">="
-        upgrade = WayOut(f"Upgrade {name}: {version} passes.", (f"{name}{operator}{version}",))
+        built = (name, version) in culprit.origins
+        wanted = _pin(culprit, name, version) if built else f"{name}{operator}{version}"
+        upgrade = WayOut(f"Upgrade {name}: {version} passes.", (wanted,))
         ways.append(_beside(culprit, upgrade, culprit.fixed_with))
     return tuple(ways)
 

@@ -32,8 +32,14 @@ from knowngood.resolve.sdists import SourceTree, build_system
 
 class Unpublished:
     def __init__(
-        self, catalog: Catalog, builder: Builder, repositories: Repositories, cache: Path
+        self,
+        catalog: Catalog,
+        builder: Builder,
+        repositories: Repositories,
+        cache: Path,
+        dry_run: bool = False,
     ) -> None:
+        self._dry_run = dry_run
         self._catalog, self._builder = catalog, builder
         self._repositories, self._cache = repositories, cache
 
@@ -92,6 +98,11 @@ class Unpublished:
         self, name: str, address: str, pins: dict[str, Version], labelled: bool, only: bool
     ) -> File:
         tree = self._tree(name, address)
+        if tree.cuda and self._dry_run:
+            raise BadInput(
+                f"Only a build tells what {name} requires, and a dry run compiles no CUDA.",
+                "Drop --dry-run.",
+            )
         build = self._builder.from_tree(tree, pins)
         wheel = build.wheel
         if wheel.name != name:

@@ -6,6 +6,7 @@ from typing import Any
 
 from knowngood.inputs.lists.conda import Conda
 from knowngood.inputs.lists.entries import OTHER_TARGET, Entries, sha256_in
+from knowngood.model.origins import git_location
 from knowngood.model.pins import Locked
 
 _START = re.compile(r'^[ \t`]*+(\[\s*+\{|\{\s*+")', re.MULTILINE)
@@ -85,7 +86,9 @@ def _add(line: int, item: dict[str, Any], entries: Entries, conda: Conda) -> Non
         entries.note(OTHER_TARGET, name)
     else:
         project = item.get("editable_project_location")
-        git = item.get("git") and f"git+{item['git']}@{item.get('ref', 'HEAD')}"
+        git = item.get("git") and git_location(
+            str(item["git"]), item.get("ref", "HEAD"), item.get("subdirectory")
+        )
         location = project or git or item.get("url") or item.get("file") or item.get("path")
         exact = None if version is None else version.removeprefix("==")
         locked = Locked(hashes=sha256_in(" ".join(item.get("hashes", ()))))

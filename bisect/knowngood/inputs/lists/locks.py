@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from knowngood.inputs.lists import uv_lock
 from knowngood.inputs.lists.entries import OTHER_TARGET, Entries
 from knowngood.inputs.tables import parse_toml
+from knowngood.model.origins import git_location
 from knowngood.model.pins import ProjectPythons
 
 _PACKAGE = re.compile(r"^[ \t]*+\[\[packages?\]\]", re.MULTILINE)
@@ -78,6 +79,7 @@ def _pylock(lock: dict[str, Any], packages: _Packages, entries: Entries) -> None
         location = direct.get("url") or direct.get("path")
         if "vcs" in package:
             location = f"{direct['type']}+{location}@{direct['commit-id']}"
+            location += f"#subdirectory={inside}" if (inside := direct.get("subdirectory")) else ""
         editable = bool(direct.get("editable"))
         locked = entries.locked(package, package.get("index", ""))
         entries.add(line, package["name"], package.get("version"), location, editable, locked)
@@ -96,11 +98,15 @@ def _poetry(packages: _Packages, entries: Entries) -> None:
         source = package.get("source", {})
         location = package.get("path") or package.get("url")
         if source.get("type") == "git":
-            location = f"git+{source['url']}@{source.get('resolved_reference', 'HEAD')}"
+            location = git_location(
+                source["url"], source.get("resolved_reference", "HEAD"), source.get("subdirectory")
+            )
         elif source.get("type") in ("directory", "file", "url"):
             location = source["url"]
         elif "git" in package:
-            location = f"git+{package['git']}@{package.get('revision', 'HEAD')}"
+            location = git_location(
+                package["git"], package.get("revision", "HEAD"), package.get("subdirectory")
+            )
         editable = bool(package.get("develop") or package.get("editable"))
         locked = entries.locked(package, source["url"] if source.get("type") == "legacy" else "")
         entries.add(line, package["name"], package.get("version"), location, editable, locked)
