@@ -78,6 +78,16 @@ def test_the_order_and_each_sides_own_variables_with_a_lock_from_git(kg):
     assert "new engines on the old server: crashes" in ran.read("junit.xml")
 
 
+def test_a_deployments_variables_outrank_both_locks(kg):
+    kg.write("model/config.json", '{"model_type": "llama"}')
+    words = "--probe", "rollout", "--deployment", "FORMAT=deployed vllm serve model"
+    ran = kg(*CHECK, "2.txt", "--previous", "1.txt", *words)
+    assert ran.result["probes"][0]["notes"][:2] == [
+        "old ['deployed', None, 'lock']",
+        "new ['deployed', None, 'lock']",
+    ]
+
+
 def test_a_harmful_upgrade_fails_and_drafts_no_report(kg):
     ran = kg(*CHECK, "3.txt", "--previous", "1.txt", "--probe", "rollout")
     upgrade = ran.result["upgrade"]

@@ -54,7 +54,11 @@ def check(stack: Stack, request: CheckOptions, options: Options, progress: Progr
     variables = CheckVariables.of(stack, options, existing=folder is not None)
     if request.previous is not None:
         stack, options = with_upgrade_probes(stack, options)
-    stack = _for_check(_only(replace(stack, env=variables.env), options), folder, limits, options)
+    # A deployment may set those of the stack's variables that the check runs without.
+    stack = replace(
+        stack, env=variables.env, env_prefixes=(*stack.env_prefixes, *variables.offered)
+    )
+    stack = _for_check(_only(stack, options), folder, limits, options)
     direct = limits.requirements if limits and not folder else ()
     listed = limits.listed if limits and not folder else ()
     built = None if folder else limits
