@@ -68,7 +68,7 @@ def test_a_hunt_and_a_check_take_the_locks_python(tmp_path):
     packages = f'[[packages]]\nname = "new"\nversion = "1"\nmarker = "{marker}"\n'
     packages += '[[packages]]\nname = "lib"\nversion = "1"\n'
     (lock := tmp_path / "pylock.toml").write_text(f'requires-python = ">={NEXT}"\n{packages}')
-    _, bad, python = read_ends(None, str(lock), None)
+    _, bad, python, _ = read_ends(None, str(lock), None)
     assert python == NEXT and [pin.name for pin in bad.pins] == ["new", "lib"]
     (tmp_path / ".python-version").write_text(f"# ours\ncpython@{LATER}.1\n")
     limits = read_limits(lock)

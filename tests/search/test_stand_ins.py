@@ -1,6 +1,5 @@
 """Blame that rests on what knowngood swapped or left out."""
 
-from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
@@ -45,5 +44,5 @@ def test_a_package_that_was_left_out_is_not_blamed_nor_is_what_stopped_requiring
 
 def test_two_builds_with_one_stand_in_are_not_said_to_pass():
     good, bad = ([ListedPin("a", Version(f"1.4+{build}"))] for build in ("cu126", "cu128"))
-    hunt = SimpleNamespace(good=pins(a=4), bad=pins(a=4))
-    assert answer_rests_on(hunt, HuntAnswer(Status.BAD_PASSES), good, bad) == ["a"]
+    ends = pins(a=4), pins(a=4)
+    assert answer_rests_on(ends, HuntAnswer(Status.BAD_PASSES), good, bad) == ["a"]

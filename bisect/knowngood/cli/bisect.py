@@ -1,6 +1,7 @@
 """`knowngood bisect`: the stack search, or the hunt."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,7 @@ def add_arguments(parser: Parser) -> None:
         "that it can't judge. It is not sandboxed.",
     ).add_argument
     flag("--good", metavar="STATE", help="where it passes (default: step back in time)")
+    flag("--good-python", metavar="3.10", help="the good end's Python, where it differs")
     flag("--bad", metavar="STATE", help="where it fails")
     flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
     flag("--apply", action="store_true", help="write the fix into the bad end's own lock")
@@ -64,6 +66,7 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
         "--apply": args.apply,
         "--probe": not deployed and args.probe,
     }
+    others |= {"--good-python": args.good_python}
     others |= {"--metric": args.metric, "A command after --": args.command}
     for flag, given in others.items():
         if given:
@@ -100,9 +103,13 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
         raise BadInput(
             "The hunt has nothing to run.", "End with `-- COMMAND`, or add --probe NAME."
         )
+    for flag, given in {"--metric": args.metric, "--ray": args.ray}.items():
+        if given and args.good_python:
+            raise BadInput(f"{flag} works on one Python.", "Drop it, or drop --good-python.")
     if args.metric is not None:
         probes = [measured(probes, args.metric, args.good, args.ray)]
     request = HuntOptions(
         args.good, args.bad, tuple(probes), args.requirements, args.lock, args.apply
     )
+    request = replace(request, good_python=args.good_python)
     return hunt(request, flags.options(args), progress)

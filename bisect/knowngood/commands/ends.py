@@ -4,19 +4,27 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from packaging.version import Version
 
+from knowngood.commands.clues import find_clues
+from knowngood.commands.metric import measures_of
+from knowngood.commands.mixing import mixer_between
 from knowngood.commands.session import Session
 from knowngood.host.uv import NoSolution
 from knowngood.model.errors import BadInput, KnowngoodError
+from knowngood.model.outcome import Outcome
 from knowngood.model.pins import ListedPin, PackageList, Pins, spell
 from knowngood.outputs.again import amended
+from knowngood.outputs.labels import hunt_label
 from knowngood.resolve.missing import slid_back, without_wheel
 from knowngood.resolve.resolver import Resolver
 from knowngood.resolve.states import Ends, State
+from knowngood.search.hunt import Hunt
+from knowngood.search.verdicts import Verdicts
 
 _MOST_FAILED_BUILDS = 3
 """Of one package, for one end."""
@@ -56,20 +64,50 @@ class HuntSetup:
         stepped = (f"{n} {v} doesn't build, and was stepped over: {why}" for (n, v), why in failed)
         return tuple(dict.fromkeys((*self._notes, *stepped, *self.ends.notes)))
 
+    def note(self, text: str) -> None:
+        """For the last screen, the lock and the reports."""
+        self._notes.insert(0, text)
+
+    def at(self, good: State | None = None, bad: State | None = None) -> "HuntSetup":
+        """With another end."""
+        good, bad = good or self.good_state, bad or self.bad_state
+        return replace(self, good_state=good, bad_state=bad, _notes=[])
+
+    def is_blocked(self, good: bool = True, bad: bool = True) -> bool:
+        """Whether a hunt would stop for want of `--build-missing`."""
+        return not self.session.catalog.builds_missing and self.at().find_unbuilt(good, bad)
+
     def bad(self, state: State | None = None) -> Pins:
         chosen = state or self.bad_state
-        return self._end(chosen, lambda: self.ends.bad(chosen, self.good_state))
+        return self.end(lambda: self.ends.bad(chosen, self.good_state), chosen)
 
     def good(self, bad: Pins, state: State | None = None) -> Pins:
         chosen = state or self.good_state
         assert chosen
-        return self._end(chosen, lambda: self.ends.good(chosen, bad, self.bad_state))
+        return self.end(lambda: self.ends.good(chosen, bad, self.bad_state), chosen)
 
     def earlier(self, bad: Pins, day: datetime) -> Pins | None:
         """The bad end's requirements on that day, if they can be installed."""
         with contextlib.suppress(BadInput):
-            return self._end(day, lambda: self.ends.earlier(bad, day) or {}) or None
+            return self.end(lambda: self.ends.earlier(bad, day) or {}, day) or None
         return None
+
+    def search(self, good: Pins, bad: Pins) -> Hunt:
+        session, ends = self.session, self.ends
+        lab, catalog = session.lab, session.catalog
+
+        def trial(pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
+            return lab.trial(
+                pins, probe, attempt, hunt_label(pins, good, bad, catalog.requirements)
+            )
+
+        catalog.prefetch([*good.items(), *bad.items()])
+        lab.expect(good)
+        lab.expect(bad)
+        mixer = mixer_between(session, ends.catalog, good, bad)
+        commands = [probe.name for probe in lab.probes if probe.command]
+        verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
+        return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)
 
     def command(self, changes: Mapping[str, str | None]) -> str:
         """The command that was given, with `changes`."""
@@ -98,13 +136,15 @@ class HuntSetup:
             pins = make()
         return pins
 
-    def take_runners(self, other: "HuntSetup") -> None:
+    def take_tools(self, other: "HuntSetup") -> None:
         """Those of another Python. What `venv` installs unasked depends on the Python."""
         old = self.session.target.python.minor < 12
-        self.tools += [name for name in other.tools if old or name != "setuptools"]
+        wanted = [name for name in other.tools if old or name != "setuptools"]
+        self.tools += [name for name in wanted if name not in self.tools]
 
-    def _end(self, state: State, make: Callable[[], Pins]) -> Pins:
-        pins = self.built(make, listed_in(state))
+    def end(self, make: Callable[[], Pins], state: State | None = None) -> Pins:
+        """What `make` resolves, with its builds and the tools."""
+        pins = self._built(make, listed_in(state))
         for name in self.tools if pins else ():
             pins = pins if name in pins else self._with_tool(pins, name, state)
         return pins
@@ -125,7 +165,7 @@ class HuntSetup:
                 return {**added, **pins}
         return pins
 
-    def built(self, make: Callable[[], Pins], listed: Sequence[ListedPin] = ()) -> Pins:
+    def _built(self, make: Callable[[], Pins], listed: Sequence[ListedPin] = ()) -> Pins:
         """What `make` resolves, once all of it that has no wheel is built."""
         catalog = self.session.catalog
         if not catalog.builds_missing:

@@ -1,5 +1,7 @@
 """`knowngood bisect --good STATE --bad STATE`: the culprits, the ways out, and a lock."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -7,18 +9,16 @@ from pathlib import Path
 
 from knowngood.commands import dry_run
 from knowngood.commands.apply import offer_fix, project_lock
-from knowngood.commands.clues import find_clues
+from knowngood.commands.crossing import Hunted, hunt_between, with_python
 from knowngood.commands.ends import HuntSetup, agree_on_builds, listed_in
 from knowngood.commands.finish import deliver, finish, keeping
-from knowngood.commands.fixes import with_fix
 from knowngood.commands.locks import make_lock
-from knowngood.commands.metric import measures_of
-from knowngood.commands.mixing import mixer_between
 from knowngood.commands.options import Options
-from knowngood.commands.session import Session, open_session
+from knowngood.commands.other_ends import other_good_end
+from knowngood.commands.pythons import Pythons, labelled
+from knowngood.commands.session import open_session
 from knowngood.commands.sources import source_notes
-from knowngood.commands.stacks import restarting_if_stale
-from knowngood.commands.suites import run_with_tests, with_tests_named
+from knowngood.commands.suites import with_tests_named
 from knowngood.commands.unfinished import forget_runs, resumable, telling
 from knowngood.inputs.ends import read_ends
 from knowngood.inputs.projects import read_wanted, unwrapped
@@ -28,15 +28,12 @@ from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
 from knowngood.outputs.hunt import advice, no_good_day, not_as_listed, what_broke
-from knowngood.outputs.labels import hunt_label
 from knowngood.outputs.lock_files import check_destination
 from knowngood.resolve.listed import direct_requirements
 from knowngood.resolve.states import Ends
-from knowngood.search.hunt import Hunt, HuntAnswer
-from knowngood.search.metric import hunt_metric
+from knowngood.search.hunt import HuntAnswer
 from knowngood.search.past import days_back
 from knowngood.search.stand_ins import answer_rests_on
-from knowngood.search.verdicts import Verdicts
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +43,15 @@ class HuntOptions:
     probes: tuple[Probe, ...]
     requirements: Path | None = None
     lock: Path | None = None
+    good_python: str | None = None
     apply: bool = False
 
 
 def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     check_destination(request.lock)
-    good, bad, python = read_ends(request.good, request.bad, options.python, request.requirements)
+    good, bad, python, good_python = read_ends(
+        request.good, request.bad, options.python, request.requirements, request.good_python
+    )
     project = project_lock(bad, request.apply)
     probes, invocation = unwrapped(request.probes)
     wanted = read_wanted(request.requirements, (bad, good), invocation)
@@ -59,57 +59,75 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     probes = tuple(resumable(with_tests_named(probe)) for probe in probes)
     stack = Stack("the hunt", {}, probes, python=python, folder=Path.cwd())
     needs = [name for probe in request.probes for name in probe.needs]
-    with open_session(
-        "hunt",
-        stack,
-        options,
-        progress,
-        direct=direct_requirements(listed),
-        listed=listed,
-        wanted=wanted,
-    ) as session:
-        ends_with = partial(
-            Ends, asked=session.own.asked, limits=session.own.limits, needs=needs, progress=progress
+    direct = direct_requirements(listed)
+
+    @contextlib.contextmanager
+    def open_setup(options: Options, beside: HuntSetup | None = None) -> Iterator[HuntSetup]:
+        first, shown = (
+            beside and beside.session,
+            labelled(progress, options.python if beside else None),
         )
-        setup = HuntSetup(session, ends_with, good, bad)
-        agree_on_builds(setup, setup)
-        run = partial(_run, setup, request.lock)
-        result = session.lacks_gpu() or restarting_if_stale(session.lab, run)
-        result = offer_fix(setup, project, result, request.apply)
+        with open_session(
+            "hunt", stack, options, shown, None, direct, listed, wanted, beside=first
+        ) as session:
+            asked, limits = session.own.asked, session.own.limits
+            ends_with = partial(Ends, asked=asked, limits=limits, needs=needs, progress=progress)
+            yield HuntSetup(session, ends_with, good, bad)
+
+    with open_setup(options) as setup, contextlib.ExitStack() as cleanup:
+        pythons, session = Pythons(setup, open_setup, cleanup), setup.session
+        if good_python:
+            pythons.choose_good(good_python)
+        agree_on_builds(pythons.good, pythons.bad)
+        result = session.lacks_gpu() or pythons.restarting_if_stale(partial(_run, pythons, request))
+        if pythons.answered is setup:
+            result = offer_fix(setup, project, result, request.apply)
+        elif request.apply:
+            step = "Nothing was applied, since the lock is for another Python than the project's."
+            result = replace(result, next_steps=(*result.next_steps, step))
         forget_runs(session)
-        return finish(session, replace(result, trials=session.lab.tally))
+        return finish(session, replace(result, trials=pythons.tally))
 
 
-def _run(setup: HuntSetup, lock: Path | None) -> Result:
+def _run(pythons: Pythons, request: HuntOptions) -> Result:
+    setup, first = pythons.bad, pythons.good
     session, good, bad = setup.session, None, setup.bad()
     if setup.good_state is None:
         bad = setup.with_tools(setup.bad, "the bad end", good=False)
     else:
         session.lab.expect(bad)
-        good = setup.with_tools(partial(setup.good, bad), "the good end")
+        good = first.with_tools(partial(first.good, bad), "the good end")
+        setup.take_tools(first)
         bad = setup.bad() if setup.tools else bad
     if session.options.dry_run:
-        return dry_run.of_hunt(session, good, bad)
+        return dry_run.of_hunt(session, good if first is setup else None, bad)
     notes = ["The two ends hold the same pins."] if good == bad else []
     if good is None:
         if isinstance(earlier := _step_back(setup, bad, notes), Result):
             return earlier
         good = earlier
-    search = _prepare(session, setup.ends, good, bad)
-    with telling(search.trail, session.progress):
-        measured = session.lab.probes[0].metric
-        answer = hunt_metric(search) if measured else run_with_tests(session, search)
-        culprits = tuple(with_fix(session, search, answer, culprit) for culprit in answer.culprits)
-        answer = replace(answer, culprits=culprits)
-        listed = listed_in(setup.good_state), listed_in(setup.bad_state)
-        if names := answer_rests_on(search, answer, *listed):
-            answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
-        notes += [*answer.notes, *setup.notes, *source_notes(session.index)]
-        return _conclude(setup, search, replace(answer, notes=tuple(notes)), lock)
+    pythons.ends, of_ends = (good, bad), (*first.notes, *setup.notes)
+    hunted = hunt_between(pythons)
+    answer, steps = hunted.answer, list(hunted.steps)
+    if answer.status is Status.GOOD_FAILS and request.good and not session.lab.probes[0].metric:
+        failure = first.session.lab.trial(good)
+        steps += other_good_end(pythons, (request.good, request.bad), request.requirements)
+        steps += _advice(first, failure)
+    elif answer.pins is None:
+        steps += _advice(setup, first.session.lab.trial(good))
+    listed = listed_in(setup.good_state), listed_in(setup.bad_state)
+    if names := answer_rests_on(pythons.ends, answer, *listed):
+        answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
+    of_lock = () if answer.pins is None else hunted.setup.notes
+    notes += [*answer.notes, *of_lock, *of_ends, *source_notes(session.index)]
+    hunted = replace(hunted, answer=replace(answer, notes=tuple(notes)), steps=tuple(steps))
+    with telling(hunted.trail, session.progress):
+        return _conclude(pythons, hunted, request.lock)
 
 
-def _conclude(setup: HuntSetup, search: Hunt, answer: HuntAnswer, lock: Path | None) -> Result:
+def _conclude(pythons: Pythons, hunted: Hunted, lock: Path | None) -> Result:
     """Draft the reports, and write the lock if there is one. `lock` is where else it goes."""
+    setup, answer = hunted.setup, hunted.answer
     session, culprits = setup.session, answer.culprits
     result = Result(
         answer.status,
@@ -117,19 +135,19 @@ def _conclude(setup: HuntSetup, search: Hunt, answer: HuntAnswer, lock: Path | N
         featured=tuple(culprit.name for culprit in culprits),
         culprits=culprits,
         notes=tuple(dict.fromkeys(answer.notes)),
-        next_steps=(f"Each trial's log is in {session.folder.shown('trials')}",),
+        next_steps=(*hunted.steps, f"Each trial's log is in {session.folder.shown('trials')}"),
     )
-    if answer.pins is None:
-        steps = _advice(setup, session.lab.trial(search.good))
-        return replace(result, next_steps=(*steps, *result.next_steps))
+    if answer.pins is None or hunted.outcome is None:
+        return result
     # With one probe, the search's verdict stands: a flaky command's first run may have failed.
     single = len(session.lab.probes) == 1
-    outcomes = [search.verdicts.judge(answer.pins)] if single else session.lab.outcomes(answer.pins)
-    title = "The bad end, with its culprits held back"
-    result = replace(result, headline=what_broke(culprits), pins=answer.pins)
-    with keeping(session, result):
+    outcomes = [hunted.outcome] if single else session.lab.outcomes(answer.pins)
+    title, pythons.answered = "The bad end, with its culprits held back", setup
+    result = replace(result, headline=what_broke(hunted.culprits), pins=answer.pins)
+    with keeping(session, replace(result, culprits=hunted.culprits)):
         made = make_lock(session, title, answer.pins, outcomes, culprits, setup.notes)
-        return deliver(session, result, made, lock, report_notes=setup.notes[:8])
+        result = deliver(session, result, made, lock, report_notes=setup.notes[:8])
+    return with_python(pythons, hunted, result)
 
 
 def _advice(setup: HuntSetup, outcome: Outcome) -> list[str]:
@@ -163,18 +181,3 @@ def _step_back(setup: HuntSetup, bad: Pins, notes: list[str]) -> Pins | Result:
     notes.append(f"The good end is the same requirements as of {day:%Y-%m-%d}.")
     ends.note_later_releases(tried[day], day)
     return tried[day]
-
-
-def _prepare(session: Session, ends: Ends, good: Pins, bad: Pins) -> Hunt:
-    lab, catalog = session.lab, session.catalog
-
-    def trial(pins: Pins, probe: str | None = None, attempt: int = 0) -> Outcome:
-        return lab.trial(pins, probe, attempt, hunt_label(pins, good, bad, catalog.requirements))
-
-    catalog.prefetch([*good.items(), *bad.items()])
-    lab.expect(good)
-    lab.expect(bad)
-    mixer = mixer_between(session, ends.catalog, good, bad)
-    commands = [probe.name for probe in lab.probes if probe.command]
-    verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
-    return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)

@@ -147,10 +147,12 @@ def open_session(
     direct: Iterable[Requirement] = (),
     listed: Sequence[ListedPin] = (),
     wanted: Wanted | None = None,
+    beside: Session | None = None,
 ) -> Iterator[Session]:
     """`direct` holds requirements that may name a wheel by its address, and `listed` holds pins
     whose lock may name their files. Trials install those files in place of the index's.
-    `wanted` holds the user's projects and requirements, which join the stack."""
+    `wanted` holds the user's projects and requirements, which join the stack.
+    `beside` is the same run's session on another Python, whose run folder this one shares."""
     cache, cancel, wanted = Cache.open(), threading.Event(), wanted or Wanted()
     stack = with_deployments(stack, options, cache.root / "models")
     stack, passed = _with_flags(stack, options), _passed(options)
@@ -195,10 +197,11 @@ def open_session(
             # A hunt or a check builds all that --build names; a search, only the wheels that fail.
             return (builder if command in ("hunt", "check") else rebuilds).environment(pins)
 
-        folder = RunFolder(command, options.run_dir)
+        folder = beside.folder if beside else RunFolder(command, options.run_dir)
         # The oldest GPU is the one that a library is likeliest to treat differently.
         gpu = {"KNOWNGOOD_GPU": min(index.target.gpus, key=float)} if index.target.gpus else {}
         env, logs = {**gpu, **stack.env}, folder.path / "trials"
+        logs /= f"python-{index.target.python}" if beside else ""
         settings = TrialSettings(env, passed, options.timeout, machine.jobs, logs, options.dry_run)
         lab: Lab = Lab(
             stack.probes,
@@ -227,6 +230,7 @@ def open_session(
                 folder,
                 progress,
                 cancel,
+                beside.left_out if beside else [],
             )
 
 

@@ -8,18 +8,18 @@ from knowngood.model.culprit import Culprit
 from knowngood.model.origins import is_labelled
 from knowngood.model.pins import ListedPin, Pins
 from knowngood.model.result import Status
-from knowngood.search.hunt import Hunt, HuntAnswer
+from knowngood.search.hunt import HuntAnswer
 
 
 def answer_rests_on(
-    hunt: Hunt, answer: HuntAnswer, good: Sequence[ListedPin], bad: Sequence[ListedPin]
+    ends: tuple[Pins, Pins], answer: HuntAnswer, good: Sequence[ListedPin], bad: Sequence[ListedPin]
 ) -> list[str]:
     """The packages that aren't installed as the user listed them, and that decide the answer.
 
     An end that doesn't behave as claimed may lack the very change that the two lists differ in.
     """
     names = []
-    for listed, other, end, is_bad in (good, bad, hunt.good, False), (bad, good, hunt.bad, True):
+    for listed, other, end, is_bad in (good, bad, ends[0], False), (bad, good, ends[1], True):
         if other and answer.status is (Status.BAD_PASSES if is_bad else Status.GOOD_FAILS):
             names += list(_not_as_listed([pin for pin in listed if pin not in other], end))
         for culprit in answer.culprits:
