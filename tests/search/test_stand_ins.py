@@ -1,6 +1,5 @@
 """Blame that rests on what knowngood swapped or left out."""
 
-
 import pytest
 from packaging.version import Version
 
