@@ -10,6 +10,7 @@ from knowngood.cli.help import Parser
 from knowngood.model.errors import BadInput
 
 if TYPE_CHECKING:
+    from knowngood.commands.options import Options
     from knowngood.model.progress import Progress
     from knowngood.model.result import Result
 
@@ -46,11 +47,32 @@ def add_arguments(parser: Parser) -> None:
     flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
     flag("--apply", action="store_true", help="write the fix into the bad end's own lock")
     flag("--metric", metavar="time|REGEX", help="bisect the time, or a number in the output")
+
+    flag = parser.add_argument_group("from the release to the commit").add_argument
+    flag("--commits", action="store_true", help="bisect each culprit's repository too")
+    flag("--repo", metavar="NAME=URL", action="append", default=[], help="an address or a clone")
     flags.add_shared(parser)
 
 
 def run(args: argparse.Namespace, progress: "Progress") -> "Result":
     return _newest(args, progress) if args.bad is None else _hunt(args, progress)
+
+
+def _options(args: argparse.Namespace) -> "Options":
+    from knowngood.inputs.repositories import read_repositories
+    from knowngood.model.commit import COMMIT_PLACEHOLDER
+
+    if args.repo and not args.commits:
+        raise BadInput("--repo is for the search of commits.", "Add --commits, or drop it.")
+    if not args.commits:
+        return flags.options(args)
+    return replace(
+        flags.options(args),
+        indexes=tuple(url for url in args.index if COMMIT_PLACEHOLDER not in url),
+        commits=True,
+        repositories=read_repositories(args.repo),
+        commit_index=next((url for url in args.index if COMMIT_PLACEHOLDER in url), None),
+    )
 
 
 def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
@@ -75,7 +97,7 @@ def _newest(args: argparse.Namespace, progress: "Progress") -> "Result":
                 "Add --bad STATE. To search a stack with your own command, put it in a stack file.",
             )
     request = SearchOptions(args.exhaustive, args.lock, args.base, args.previous)
-    return find_newest(only_probes(stack, args.probe), request, flags.options(args), progress)
+    return find_newest(only_probes(stack, args.probe), request, _options(args), progress)
 
 
 def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
@@ -112,4 +134,4 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
         args.good, args.bad, tuple(probes), args.requirements, args.lock, args.apply
     )
     request = replace(request, good_python=args.good_python)
-    return hunt(request, flags.options(args), progress)
+    return hunt(request, _options(args), progress)
