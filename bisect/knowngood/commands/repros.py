@@ -45,15 +45,25 @@ def make_repro(session: Session, subject: Subject) -> Repro | None:
     """None where a command's files can't be copied."""
     probe, failure = subject.reduced.probe, subject.reduced.failure
     session.progress.step(f"Writing a repro of {probe.name}")
-    short = _Short(session, subject)
-    if short.body and (repro := short.reduced()):
-        return repro
+    for switch in _switches(subject):
+        short = _Short(session, subject, switch)
+        if short.body and (repro := short.reduced()):
+            return repro
     repro = _carried(session, subject) if subject.culprit else _unrun(session, subject)
     if repro and probe.script:
         # A template that missed the fault on a CPU is no better on a GPU.
         gpu_script = "" if short.body and not failure.device else short.for_gpu(repro.fails)
         return replace(repro, short_tried=bool(short.body), gpu_script=gpu_script)
     return repro
+
+
+def _switches(subject: Subject) -> tuple[bool, ...]:
+    """Whether a short script's passing side is itself without the trigger: the ways to try."""
+    trigger = subject.reduced.trigger
+    if subject.culprit or not (trigger and trigger.names):
+        return (False,)
+    # A feature that was asked for may fail only because a plain request does.
+    return (True,) if trigger.passes_without else (True, False)
 
 
 def _carried(session: Session, subject: Subject) -> Repro | None:
@@ -238,10 +248,9 @@ class _Carried(_Scripts):
 class _Short(_Scripts):
     """A built-in probe's template. `body` is empty where it has no script for this failure."""
 
-    def __init__(self, session: Session, subject: Subject) -> None:
+    def __init__(self, session: Session, subject: Subject, switch: bool) -> None:
         super().__init__(session, subject)
-        trigger = subject.reduced.trigger
-        self._switch = bool(trigger and trigger.passes_without and not subject.culprit)
+        self._switch = switch
         self.body = self._filled(gpu=False)
 
     def _filled(self, gpu: bool) -> str:

@@ -53,7 +53,7 @@ def reduce_trigger(
         if tuple(kept) not in tried:
             # The lab tells a run's probes apart by name.
             mark = digest(feature, [parts.all.index(part) for part in kept])[:4]
-            name = f"{probe.name} ({len(kept)} of {len(parts.all)} settings, {mark})"
+            name = f"a reduced {probe.name} ({len(kept)} of {len(parts.all)} settings, {mark})"
             fewer = replace(parts.probe(kept, scratch / str(len(tried))), name=name, label="")
             tried[tuple(kept)] = fewer, run(fewer)
         outcome = tried[tuple(kept)][1]
@@ -69,7 +69,7 @@ def reduce_trigger(
         feature=feature,
         names=(feature,) * asked_for + trigger.names,
         minimal=minimal,
-        passes_without=bare.passed or asked_for,
+        passes_without=bare.passed,
         untested=bool(set(outcome.untested) - set(bare.untested)),
     )
     return Reduced(replace(reduced, name=probe.name), replace(outcome, probe=probe.name), trigger)

@@ -110,7 +110,8 @@ class TrialReport:
         else:
             pins = self._involved() or "the environment below"
             yield f"With {pins}{trigger and f' and {trigger}'}, {ending}"
-            if self.report.trigger and self.report.trigger.passes_without:
+            reduced, repro = self.report.trigger, self.report.repro
+            if (reduced and reduced.passes_without) or (repro and repro.switch):
                 rows = [["Passes", "Without it"], ["Fails", trigger.replace("|", "\\|")]]
                 yield table(["", "Trigger"], rows)
             yield "Only this environment was tried, so no release is singled out as the cause."
