@@ -41,3 +41,9 @@ def test_a_regex_that_matches_nothing_is_named(kg, slower):
     ran = kg("bisect", *ENDS, "--metric", r"hits: (\d+)", "--", "python", "-c", "import lib")
     assert ran.result["status"] == "inconclusive"
     assert "matches no number" in ran.result["headline"]
+
+
+def test_two_pythons_are_refused(kg):
+    ran = kg("bisect", *ENDS, "--metric", "time", "--good-python", "3.9", "--", "true")
+    assert ran.status == 2
+    assert "Drop --good-python" in ran.err

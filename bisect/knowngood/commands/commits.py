@@ -88,7 +88,8 @@ class _Releases:
             tree = session.repositories.tree(self._name, GitSource(self._url, commit, folder))
             return session.builder.from_tree(tree, culprit.fails).wheel
 
-        with tempfile.TemporaryDirectory(prefix="commits-", dir=session.cache.root) as scratch:
+        (builds := session.cache.root / "builds").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="commits-", dir=builds) as scratch:
             wheels = CommitWheels(
                 session.index,
                 history,
