@@ -1,7 +1,7 @@
 """Build the user's own projects for the trials, and gather what they require."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,6 +51,12 @@ class OwnCode:
         # Repros, clues and other hosts find the user's modules by it.
         path = {"PYTHONPATH": os.pathsep.join(map(str, self.folders))} if self.folders else {}
         return replace(stack, packages=packages, env={**path, **stack.env})
+
+    def without_import_path(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Whoever installs the projects needs no PYTHONPATH, so a lock doesn't ask for ours."""
+        ours = "PYTHONPATH", os.pathsep.join(map(str, self.folders))
+        installed = self.wheels and len(self.wheels) == len(self.names)
+        return dict(item for item in env.items() if not (installed and item == ours))
 
     def added_to(self, environment: Environment) -> Environment:
         if not self.wheels:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from knowngood.commands.deployments import with_deployments
 from knowngood.commands.machine import Machine, open_machine
@@ -27,6 +26,7 @@ from knowngood.model.environment import Environment
 from knowngood.model.errors import BadInput, KnowngoodError, explained
 from knowngood.model.pins import File, ListedPin, Pins
 from knowngood.model.progress import Progress
+from knowngood.model.requirements import normalised
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
 from knowngood.model.target import Target
@@ -97,7 +97,7 @@ class Session:
     @property
     def variables(self) -> Mapping[str, str]:
         """Those that hold for every probe. A deployment may overrule any of the stack's."""
-        env = dict(self.lab.settings.env)
+        env = self.own.without_import_path(self.lab.settings.env)
         for probe in (probe for probe in self.stack.probes if probe.deployment):
             own = [name for name in self.stack.env if name.startswith("KNOWNGOOD_")]
             differ = [name for name, value in probe.env.items() if env.get(name) != value]
@@ -183,9 +183,9 @@ def open_session(
         rules = read_build_rules(options.env)
         builder = Builder(resolver, machine.uv, rules, progress)
         repositories = Repositories(cache.repositories, progress)
-        unpublished = Unpublished(catalog, builder, repositories, cache.root)
+        unpublished = Unpublished(catalog, builder, repositories, cache.root, options.dry_run)
         # A lock's address for a package outranks the stack's.
-        addressed = {**stack.packages, **{canonicalize_name(r.name): r for r in direct if r.url}}
+        addressed = {**stack.packages, **{r.name: r for r in map(normalised, direct) if r.url}}
         unpublished.add_asked([*addressed.values(), *own.asked], labelled=command == "hunt")
         unpublished.add_listed(wanted.lists)
         unpublished.add_days(own.asked, wanted.days)
