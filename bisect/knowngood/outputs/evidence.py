@@ -15,6 +15,9 @@ _PLUMBING = re.compile(
     r"<probes>|<frozen |/lib/python[\d.]+/(?!(?:site|dist)-packages/)|/_contextlib\.py$"
 )
 _LOGGED_ERROR = re.compile(r"\b(?:ERROR|CRITICAL)\b")
+_AFTER_ERROR = re.compile(
+    r"\n(?=stand-in: |note: |untested: |fail: |\w+ \| |.*\b(?:INFO|WARNING|ERROR|CRITICAL)\b)"
+)
 _TIME = re.compile(r"^\[[\d :,.-]+\] *")
 _PATH = re.compile(
     r"""(?<![^\s"'(=\[])(?:~|<\w+>|/(?:tmp|home|root|usr|opt|var|srv|mnt|data|Users)\b"""
@@ -55,9 +58,9 @@ def _fewer_frames(found: re.Match[str]) -> str:
 
 
 def _up_to_error(log: str) -> str:
-    """What a built-in probe prints after a traceback is about the probe itself."""
+    """What a built-in probe prints after a traceback is its own, or a log of the shutdown."""
     *_, last = _FRAMES.finditer(f"{log}\n")
-    message = re.split(r"\n(?=stand-in: |note: |untested: |fail: |\w+ \| )", log[last.end() :])[0]
+    message = _AFTER_ERROR.split(log[last.end() :])[0]
     return log[: last.end()] + message
 
 
