@@ -30,6 +30,20 @@ def test_a_class_with_a_plain_name_may_be_the_user_s(world):
     assert pins(world, world.crash("class Context: ...\nContext().close()")) == []
 
 
+def test_a_plain_method_that_a_class_only_inherited_blames_no_one(world):
+    for version, base in (("1.0", "def generate(self): ..."), ("2.0", "pass")):
+        model = "from peft.base import Base\nclass BareModel(Base): ..."
+        world.add(
+            "peft", version, {"peft/__init__.py": model, "peft/base.py": f"class Base:\n {base}"}
+        )
+    assert pins(world, "AttributeError: 'BareModel' object has no attribute 'generate'") == []
+
+
+def test_a_symbol_of_a_named_library_points_to_another_copy(world):
+    error = "ImportError: /opt/lib/libsparse.so.1: undefined symbol: link_2, version liblink.so.1"
+    assert "liblink.so.1 that was loaded lacks link_2" in world.finding(error)["cause"]
+
+
 def test_a_version_in_prose_shows_which_gap_it_fell_into(world):
     for version in ("1.0", "2.0", "3.0", "4.0", "5.0"):
         world.add("core", version, "quote = 1" * (version in ("2.0", "4.0")))

@@ -69,6 +69,7 @@ def replay(crash: Crash, commands: Sequence[str]) -> str | None:
     if ran := [c for c in commands if re.fullmatch(r"(?:python[\d.]*|pytest) [\w ./=:-]+", c)]:
         return ran[-1]
     script = frames and not frames[0].member and frames[0].function == "<module>"
+    script = script and not frames[0].path.endswith("__init__.py")
     return (
         f"python {shlex.quote(frames[0].path)}"
         if script and frames[0].path.endswith(".py")

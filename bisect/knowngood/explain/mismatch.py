@@ -20,6 +20,7 @@ from knowngood.explain.lookup import Answer, file_of, follow, meets
 from knowngood.explain.packages import Installed, Packages
 from knowngood.explain.ranges import VersionRange, choose_range, in_words, newest_on, sample
 from knowngood.explain.suspects import Suspect, guesses, suspects
+from knowngood.explain.words import is_distinctive
 from knowngood.failures.needs import Need, asker, need_of
 from knowngood.failures.owners import owner_of
 from knowngood.model.log import Crash
@@ -144,13 +145,18 @@ class _Mismatch:
         then, now = chosen.nearest.uploaded, self.releases[-1].uploaded
         if then and now and now - then > _ANCIENT:
             return True
-        wheel = self.packages.wheel(chosen.failing)
+        name, text = self.need.name, self._source_of_class(chosen.failing)
+        if not text or self.need.kind != "attribute":
+            return not text
+        # A plain name that the class only inherited may never have worked on it.
+        own = re.search(rf"(?:def |self\.){name}\b", self._source_of_class(chosen.nearest))
+        set_elsewhere = re.search(rf"""(?:self\.|["']){name}\b(?!\()""", text)
+        return bool(set_elsewhere) or not (own or is_distinctive(name))
+
+    def _source_of_class(self, release: Release) -> str:
+        wheel = self.packages.wheel(release)
         home = next(filter(None, (follow(wheel, place) for place in self.suspect.places)), None)
-        if home is None:
-            return True
-        text = wheel.text(file_of(wheel, home[0]["module"], ".py") or "") or ""
-        set_elsewhere = re.search(rf"""(?:self\.|["']){self.need.name}\b(?!\()""", text)
-        return self.need.kind == "attribute" and set_elsewhere is not None
+        return (home and wheel.text(file_of(wheel, home[0]["module"], ".py") or "")) or ""
 
     def _may_only_be_unimported(self) -> bool:
         """No release that has the submodule imports it, so any of them may have failed."""

@@ -17,6 +17,7 @@ from knowngood.model.result import Finding
 from knowngood.wheels.mangling import demangle
 
 _SYMBOL = re.compile(r"([^\s'\"(]+\.so[.\d]*): undefined symbol: (\w+)")
+_OF_LIBRARY = re.compile(r"undefined symbol: (\w+), version (lib[\w+-]+\.so[.\d]*)")
 _LIBRARY = re.compile(r"(?<![\w.+-])(lib[\w.+-]+\.so[.\d]*): cannot open shared object file")
 _TOO_OLD = re.compile(
     r"version `((?:GLIBC|GLIBCXX|CXXABI)_[\d.]+)' not found \(required by (\S+)\)"
@@ -40,7 +41,7 @@ def explain_native(packages: Packages, crash: Crash) -> Finding | None:
     frame = next((frame for frame in reversed(crash.frames) if not frame.standard), None)
     caller = Caller.at(packages, frame)
     if match := _SYMBOL.search(crash.message):
-        found = _missing_symbol(caller, match[1], match[2])
+        found = _missing_symbol(caller, match[1], match[2]) or _older_copy(crash.message)
     elif match := _LIBRARY.search(crash.message):
         found = _other_build(caller, match[1]) or _missing_library(caller, match[1])
     elif match := _TOO_OLD.search(crash.message):
@@ -80,6 +81,20 @@ def _missing_symbol(caller: Caller, path: str, symbol: str) -> Finding | None:
     if extension and failing:
         return _with_releases(found, packages, extension, module, provider, symbol)
     return found
+
+
+def _older_copy(message: str) -> Finding | None:
+    """The loader says which library was to have the symbol, so it found one that doesn't."""
+    if (match := _OF_LIBRARY.search(message)) is None:
+        return None
+    symbol, library = match.groups()
+    return finding(
+        (),
+        f"The {library} that was loaded lacks {symbol}. Most often an older copy on the system "
+        "hides the one that was installed with the package.",
+        fix="Take that copy's folder off LD_LIBRARY_PATH. If there is none, run pip check.",
+        confirm=f"echo $LD_LIBRARY_PATH; ldconfig -p | grep {library}",
+    )
 
 
 def _other_abi(packages: Packages, provider: str, symbol: str) -> str:
