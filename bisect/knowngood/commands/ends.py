@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 
 from packaging.version import Version
 
@@ -24,6 +23,7 @@ from knowngood.resolve.missing import slid_back, without_wheel
 from knowngood.resolve.resolver import Resolver
 from knowngood.resolve.states import Ends, State
 from knowngood.search.hunt import Hunt
+from knowngood.search.protocols import Clues
 from knowngood.search.verdicts import Verdicts
 
 _MOST_FAILED_BUILDS = 3
@@ -50,6 +50,8 @@ class HuntSetup:
     ends: Ends = field(init=False)
     tools: list[str] = field(default_factory=list)
     """What the command needs, and the good end lacked. Each end is given them."""
+    suspects: dict[str, Version] = field(default_factory=dict)
+    """The first bad releases that were found on other Pythons. They are tried first."""
     _tool_pins: dict[str, Pins] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
     unbuilt: Pins = field(default_factory=dict)
@@ -107,7 +109,15 @@ class HuntSetup:
         mixer = mixer_between(session, ends.catalog, good, bad)
         commands = [probe.name for probe in lab.probes if probe.command]
         verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
-        return Hunt(mixer, verdicts, good, bad, partial(find_clues, session), lab.proved)
+        return Hunt(mixer, verdicts, good, bad, self._clues, lab.proved)
+
+    def _clues(self, good: Pins, bad: Pins, failure: Outcome) -> Clues:
+        clues = find_clues(self.session, good, bad, failure)
+        top = max(clues.scores.values(), default=0) + 1
+        likely = {
+            n: v for n, v in self.suspects.items() if n in good and good[n] < v <= bad.get(n, v)
+        }
+        return Clues({**clues.scores, **dict.fromkeys(likely, top)}, {**clues.first_bad, **likely})
 
     def command(self, changes: Mapping[str, str | None]) -> str:
         """The command that was given, with `changes`."""

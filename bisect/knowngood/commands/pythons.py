@@ -17,7 +17,7 @@ from knowngood.model.pins import Pins, freeze
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Tally
 from knowngood.outputs.labels import hunt_label
-from knowngood.resolve.carry import carry
+from knowngood.resolve.carry import carry, is_slow_to_build
 from knowngood.search.verdicts import StaleLedger, Verdicts
 
 Opener = Callable[[Options, HuntSetup], contextlib.AbstractContextManager[HuntSetup]]
@@ -129,7 +129,8 @@ class Pythons:
 
         def make() -> Pins:
             catalog, resolver = origin.session.catalog, setup.session.resolver
-            return carry(pins, catalog, resolver, self.ends[1], without) or {}
+            there = carry(pins, catalog, resolver, self.ends[1], without) or {}
+            return {} if is_slow_to_build(resolver.catalog, there) else there
 
         if (key := (freeze(pins), source, target)) not in self._carried:
             self._carried[key] = None
@@ -142,6 +143,7 @@ class Pythons:
         answer = run_with_tests(setup.session, replace(setup.search(good, bad), confirms=False))
         if answer.pins is not None and not self.judge(python, answer.pins).passed:
             answer = run_with_tests(setup.session, setup.search(good, bad))  # Other tests fail too.
+        self.bad.suspects |= {c.name: c.first_bad for c in answer.culprits if not c.presence}
         return answer.pins
 
     def _new_verdicts(self) -> Verdicts:
@@ -160,6 +162,7 @@ class Pythons:
         options = replace(main.options, python=wanted, build_missing=builds, fresh=fresh)
         setup = self._cleanup.enter_context(self._opener(options, self.bad))
         setup.take_tools(self.good)
+        setup.suspects = self.bad.suspects
         self._open[self.name(setup)] = setup
         self._share_probes(self.bad)
         return setup

@@ -101,7 +101,7 @@ class Hunt:
             caps, state = capper.fewest(caps, state)
             better = capper.past_boundaries(culprits, caps)
             if better is None and not self.confirms:
-                return HuntAnswer(Status.FOUND, pins=state)
+                return HuntAnswer(Status.FOUND, tuple(culprits.values()), state)
             if better is None:
                 return self._confirmed(capper.needed(culprits, caps), state, learned)
             if better in good_ends:
