@@ -46,4 +46,4 @@ def test_a_regex_that_matches_nothing_is_named(kg, slower):
 def test_two_pythons_are_refused(kg):
     ran = kg("bisect", *ENDS, "--metric", "time", "--good-python", "3.9", "--", "true")
     assert ran.status == 2
-    assert "Drop --good-python" in ran.err
+    assert "--metric works on one Python" in ran.err

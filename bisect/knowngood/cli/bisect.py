@@ -129,7 +129,7 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
         if given and args.good_python:
             raise BadInput(f"{flag} works on one Python.", "Drop it, or drop --good-python.")
     if args.metric is not None:
-        probes = [measured(probes, args.metric, args.good, args.ray, args.good_python)]
+        probes = [measured(probes, args.metric, args.good, args.ray)]
     request = HuntOptions(
         args.good, args.bad, tuple(probes), args.requirements, args.lock, args.apply
     )

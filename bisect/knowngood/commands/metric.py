@@ -12,9 +12,7 @@ from knowngood.search.measures import Measures
 from knowngood.search.protocols import Trial
 
 
-def measured(
-    probes: Sequence[Probe], text: str, good: str | None, ray: str | None, good_python: str | None
-) -> Probe:
+def measured(probes: Sequence[Probe], text: str, good: str | None, ray: str | None) -> Probe:
     """`text` is what `--metric` was given."""
     metric = Metric.parse(text)
     if len(probes) > 1:
@@ -23,8 +21,6 @@ def measured(
         raise BadInput("--metric needs both ends, to see which way is bad.", "Add --good STATE.")
     if ray:
         raise BadInput("--metric compares runs on one machine.", "Drop --ray.")
-    if good_python:
-        raise BadInput("--metric compares runs on one Python.", "Drop --good-python.")
     return replace(probes[0], metric=metric)
 
 
