@@ -21,9 +21,11 @@ from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import Pins
 from knowngood.model.redact import is_private, redact_excerpt
 from knowngood.model.report import Repro
+from knowngood.model.sources import Sources
 from knowngood.model.stack import Probe
 from knowngood.outputs.repro import repro_script, script_header
 from knowngood.outputs.short_repro import MOST_LINES, MOST_LINES_ON_GPU, SWITCH, short_script
+from knowngood.resolve.missing import without_wheel
 from knowngood.search.repro import CHEAP_SECONDS, ReproPins, fewest_pins
 
 
@@ -90,7 +92,7 @@ def _unrun(session: Session, subject: Subject) -> Repro | None:
         return None
     lines = {name: f"{name}=={version}" for name, version in subject.fails.items()}
     asked = tuple(lines[name] for name in session.stack.packages if name in lines)
-    python, sources = str(session.target.python), session.stack.sources.under(subject.fails)
+    python, sources = str(session.target.python), _sources(session, subject.fails)
     header = script_header(asked, python, settings.passed, None, sources, list(lines.values()))
     env, cases = repro_env(probe, settings.env), () if failure.runner else failure.lost
     script = repro_script(probe, files, header, env, settings.passed, sources, cases=cases)
@@ -174,7 +176,7 @@ class _Scripts(ABC):
             session.target.minor_python,
             session.lab.settings.passed,
             None if session.index.undated & end.keys() else self._day,
-            session.stack.sources.under(end),
+            _sources(session, end),
             self._overrides(lines, end) if pins.forced else (),
         )
 
@@ -225,7 +227,7 @@ class _Carried(_Scripts):
             self.header(pins, passing),
             repro_env(self._command, settings.env),
             settings.passed,
-            self.session.stack.sources.under(self.end(passing)),
+            _sources(self.session, self.end(passing)),
             settings.timeout if self.failure.timed_out else None,
             self._cases,
         )
@@ -301,10 +303,17 @@ class _Short(_Scripts):
     def for_gpu(self, requirements: Sequence[str]) -> str:
         session, body = self.session, self._filled(gpu=True)
         sources, passed = (
-            session.stack.sources.under(self.subject.fails),
+            _sources(session, self.subject.fails),
             session.lab.settings.passed,
         )
         header = script_header(
             requirements, session.target.minor_python, passed, self._day, sources
         )
         return header + body if body and (header + body).count("\n") <= MOST_LINES_ON_GPU else ""
+
+
+def _sources(session: Session, pins: Pins) -> Sources:
+    """With what `--build-missing` built, which the repro must be allowed to build too."""
+    sources, catalog = session.stack.sources.under(pins), session.catalog
+    built = without_wheel(catalog, pins) if catalog.builds_missing else {}
+    return replace(sources, build=sources.build | set(built))
