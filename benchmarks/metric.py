@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 slowdowns = importlib.import_module("support.slowdowns")
 
-ROUGH = {"drift": 0.02, "outliers": 0.05, "crashes": 0.02}
-ROWS = {
+ROUGH: dict[str, object] = {"drift": 0.02, "outliers": 0.05, "crashes": 0.02}
+ROWS: dict[str, dict[str, object]] = {
     "One step of 20%": {},
     "No step": {"steps": ()},
     "One step of 20%, rough machine": ROUGH,

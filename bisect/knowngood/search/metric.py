@@ -21,8 +21,8 @@ def hunt_metric(hunt: Hunt) -> HuntAnswer:
     assert isinstance(measures, Measures)
     try:
         differ = measures.compare_ends(hunt.bad)
-    except NoNumber as why:
-        return _without_number(hunt, why)
+    except NoNumber as missing:
+        return _without_number(hunt, missing)
     ends = measures.step(hunt.good, hunt.bad)
     if not differ:
         why = f"No step, so no culprit: between the ends {ends}, which may be noise."
