@@ -196,6 +196,10 @@ class HuntSetup:
                 raise self._unbuildable(hopeless[0])
             if failed and not listed and slid_back(catalog, first, pins):
                 raise self._unbuildable(failed[0])
+        for (name, version), newer in catalog.spared.items():
+            if pins.get(name) == version:
+                said = f"{name} {newer} has no wheel and is slow to build; {version} stood in."
+                self._notes.append(f"{said} To build it, add --build {name}.")
         return pins
 
     def _unbuildable(self, pin: tuple[str, Version]) -> BadInput:

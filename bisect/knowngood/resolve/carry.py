@@ -6,13 +6,10 @@ from collections.abc import Collection
 from packaging.version import Version
 
 from knowngood.host.uv import BlockedWheel, NoSolution
-from knowngood.index.pages import ONLY_SDIST
 from knowngood.index.threads import each
 from knowngood.model.pins import Pins
 from knowngood.resolve.catalog import Catalog
 from knowngood.resolve.resolver import Resolver
-
-_LARGE_SDIST = 2 << 20
 
 
 def carry(
@@ -48,14 +45,10 @@ def carry(
 
 
 def is_slow_to_build(catalog: Catalog, pins: Pins) -> bool:
-    """Whether it holds a large release whose wheels are all for other Pythons, and that no end
-    had built. Such a build takes minutes, and mostly fails."""
+    """Whether it needs a build that no end did, and that would take minutes and mostly fail."""
     releases = (catalog.release(*pin) for pin in pins.items() if pin not in catalog.built)
-    return any(
-        r.unfit != ONLY_SDIST and catalog.index.size(r.sdist) > _LARGE_SDIST
-        for r in releases
-        if r and r.sdist and not r.wheel and r.name not in catalog.index.sources.build
-    )
+    unbuilt = (r for r in releases if r and not (r.wheel or r.name in catalog.index.sources.build))
+    return any(map(catalog.is_slow_to_build, unbuilt))
 
 
 def _line(catalog: Catalog, name: str, pins: Pins) -> str:

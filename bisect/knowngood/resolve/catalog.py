@@ -20,6 +20,8 @@ from knowngood.model.pins import File, Pins, Release, exact_versions
 from knowngood.model.requirements import added_by, overrides_for, with_extras
 from knowngood.resolve.sdists import Sdists
 
+_LARGE_SDIST = 2 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class Unbuilt:
@@ -58,6 +60,8 @@ class Catalog:
         self.builds_missing = index.sources.build_missing
         self.needed: set[tuple[str, Version]] = set()
         """Releases without a wheel that a requirement or a list calls for."""
+        self.spared: dict[tuple[str, Version], Version] = {}
+        """For a release that has a wheel: a slightly newer one that is slow to build."""
         self.built: dict[tuple[str, Version], File] = {}
         """The wheels that were built for those. Their requirements are the true ones."""
         self.unbuildable: dict[tuple[str, Version], str] = {}
@@ -169,9 +173,17 @@ class Catalog:
             return False
         if release.wheel:
             return sources.rules.no_binary(name)
-        if release.unfit == ONLY_SDIST or (name, release.version) in self.needed:
+        if (name, release.version) in self.needed:
             return True
+        if release.unfit == ONLY_SDIST:
+            return not self.is_slow_to_build(release)
         return not any(other.wheel for other in self.releases(name))
+
+    def is_slow_to_build(self, release: Release) -> bool:
+        """A guess: its sdist is large, and it or its neighbours have compiled wheels."""
+        wheels = (other.wheel for other in self.releases(release.name) if other.wheel)
+        compiled = release.unfit != ONLY_SDIST or any("-any." not in w.filename for w in wheels)
+        return bool(compiled and release.sdist and self.index.size(release.sdist) > _LARGE_SDIST)
 
     def or_built(self, release: Release) -> Release:
         """For the searches, which skip a release with no wheel: its sdist counts if it may."""

@@ -103,5 +103,11 @@ def _choice(
     first = next((release for release in allowed if release.wheel), None)
     if first and first.version > chosen.version and chosen.unfit != ONLY_SDIST:
         return first
+    # Nor is a long compilation worth it where a release of the same year has a wheel.
+    last = next((release for release in reversed(then) if release.wheel), None)
+    near = last and not slid_back(catalog, {name: chosen.version}, {name: last.version})
+    if last and near and catalog.is_slow_to_build(chosen):
+        catalog.spared[name, last.version] = chosen.version
+        return last
     catalog.needed.add((name, chosen.version))
     return chosen
