@@ -63,10 +63,8 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
 
     @contextlib.contextmanager
     def open_setup(options: Options, beside: HuntSetup | None = None) -> Iterator[HuntSetup]:
-        first, shown = (
-            beside and beside.session,
-            labelled(progress, options.python if beside else None),
-        )
+        first = beside.session if beside else None
+        shown = labelled(progress, options.python if beside else None)
         with open_session(
             "hunt", stack, options, shown, None, direct, listed, wanted, beside=first
         ) as session:

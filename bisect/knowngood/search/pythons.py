@@ -65,6 +65,10 @@ def cross(pythons: Sequence[Version], on: Interpreters, good: Pins, bad: Pins) -
         there = on.carry(pins, pythons[here], pythons[place])
         return there if there is not None and on.judge(pythons[place], there).passed else None
 
+    def furthest(pins: Pins) -> int:
+        """Sought backwards: the Python before the bad end's is the likeliest."""
+        return last - first_change(0, lambda n: carried(pins, last - n) is None, last - here)
+
     while (arrived := carried(good, last)) is None:
         python = pythons[here]
         nearest = on.carry(bad, pythons[last], python)
@@ -75,13 +79,7 @@ def cross(pythons: Sequence[Version], on: Interpreters, good: Pins, bad: Pins) -
             return Crossing(python, good, nearest)
         if (arrived := carried(mended, last)) is not None:
             break
-        # The Python before the bad end's is the likeliest to be the last that works.
-        steps = first_change(
-            0,
-            lambda n, pins=mended, start=here: last - n > start and not carried(pins, last - n),
-            last - here,
-        )
-        if (further := last - steps) <= here or (moved := carried(mended, further)) is None:
+        if (further := furthest(mended)) == here or (moved := carried(mended, further)) is None:
             return Crossing(python, good, nearest)
         here, good = further, moved
     return Crossing(pythons[last], arrived, bad)
