@@ -278,8 +278,14 @@ class _Short(_Scripts):
             return False
         outcome, failure = self.run(pins, False), self.failure
         theirs = failure.cases[failure.lost[0]] if failure.lost else failure.error
-        message = signature_of(outcome.error.partition(": ")[2] or outcome.error)[:80]
-        return outcome.verdict is Verdict.FAIL and message in signature_of(f": {theirs}")
+        if outcome.verdict is not Verdict.FAIL:
+            return False
+        if message := outcome.error.partition(": ")[2]:
+            return signature_of(message)[:80] in signature_of(f": {theirs}")
+        # For an error without a message, such as a bare assert's, the probe quotes the code.
+        return (
+            outcome.error in theirs and theirs.rpartition(": ")[2] in outcome.output + outcome.error
+        )
 
     def passes(self, pins: ReproPins) -> bool:
         return self._has_passing_side() and super().passes(pins)
