@@ -27,4 +27,4 @@ def measured(probes: Sequence[Probe], text: str, good: str | None, ray: str | No
 def measures_of(session: Session, trial: Trial, good: Pins) -> Measures | None:
     """None in a run without `--metric`."""
     metric = session.lab.probes[0].metric
-    return metric and Measures(trial, metric, good, session.lab.show)
+    return Measures(trial, metric, good, session.lab.show) if metric else None
