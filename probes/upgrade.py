@@ -44,12 +44,27 @@ def through_stand_in(store: str, ending: Ending) -> Ending:
     return Ending(UNJUDGED if ending.harmful else ending.verdict, detail)
 
 
+def between_connectors(old: str, new: str) -> list[Row]:
+    """They share nothing, but `lmcache server` must run for as long as any engine needs it."""
+    why = f"old engines use {old}, and new ones {new}"
+    rows = each((*_BETWEEN_ENGINES, "disk"), NOT_APPLICABLE, why)
+    for name, connector in zip(_ON_SERVER, (new, old)):
+        if connector == MULTI_PROCESS:
+            rows += each((name,), UNJUDGED, "only their own side is known to run `lmcache server`")
+        else:
+            rows += each((name,), NOT_APPLICABLE, why)
+    return rows
+
+
 def all_rows(old: sides.Side, new: sides.Side) -> list[Row]:
     before, after = profile_of(old), profile_of(new)
     everything = *_ON_SERVER, *_BETWEEN_ENGINES, "disk"
+    not_run = ", ".join(sorted({*before.not_run, *after.not_run}))
     if before.connector != after.connector:
-        why = f"old engines use {before.connector}, and new ones {after.connector}"
-        return each(everything, NOT_APPLICABLE, why)
+        return between_connectors(before.connector, after.connector)
+    if after.connector == OFFLOADING and not_run:
+        unjudged = each(everything[2:], UNJUDGED, f"the probe can't run {not_run}")
+        return [*each(_ON_SERVER, NOT_APPLICABLE, f"{OFFLOADING} has no server"), *unjudged]
     if after.connector == OFFLOADING:
         return each(everything, NOT_APPLICABLE, f"{OFFLOADING} keeps its cache inside one engine")
     report.note(f"Both sides ran {after.connector}, on the CPU.")
@@ -62,8 +77,8 @@ def all_rows(old: sides.Side, new: sides.Side) -> list[Row]:
     except Unjudged as why:
         tried = {name for name, _, _ in rows}
         rows += each(tuple(name for name in everything[:-1] if name not in tried), UNJUDGED, why)
-    if not served and (not_run := sorted({*before.not_run, *after.not_run})):
-        rows += each(_BETWEEN_ENGINES, UNJUDGED, f"the probe can't run {', '.join(not_run)}")
+    if not served and not_run:
+        rows += each(_BETWEEN_ENGINES, UNJUDGED, f"the probe can't run {not_run}")
     if served or before.local_disk or after.local_disk:
         joins = served and any(n == _ON_SERVER[1] and e.verdict == SHARES for n, _, e in rows)
         try:

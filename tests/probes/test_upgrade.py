@@ -100,3 +100,20 @@ def test_a_folder_in_place_of_another_store_blames_nobody(verdicts):
 def test_peers_that_cannot_be_run_are_not_called_safe(verdicts):
     found = verdicts(across(None), not_run=("enable_p2p",), **IN_PROCESS)
     assert "unjudged" in found["old_to_new"]
+
+
+@pytest.mark.parametrize(
+    ("connectors", "closed"),
+    [
+        (("LMCacheConnectorV1", "LMCacheMPConnector"), "new_on_old_server"),
+        (("LMCacheMPConnector", "OffloadingConnector"), "old_on_new_server"),
+    ],
+)
+def test_engines_never_run_without_the_server_that_only_they_need(connectors, closed):
+    rows = upgrade.between_connectors(*connectors)
+    assert [name for name, _, ending in rows if ending.verdict != "not_applicable"] == [closed]
+
+
+def test_offloading_beyond_memory_is_not_called_safe(verdicts):
+    found = verdicts(across(None), connector="OffloadingConnector", not_run=("secondary_tiers",))
+    assert found["disk"] == found["old_to_new"] == "unjudged"

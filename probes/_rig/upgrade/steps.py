@@ -88,12 +88,15 @@ def profile() -> Profile:
     if "remote_url" in settings.left_out:
         scheme = re.match(r"(\w+)://", str(settings.left_out["remote_url"]))
         remote = scheme[1] if scheme else "remote"
+    not_run = list(filter(_PEERS.fullmatch, settings.left_out))
+    if "secondary_tiers" in str(current.transfer):  # OffloadingConnector's stores beyond memory
+        not_run.append("secondary_tiers")
     return Profile(
         connector,
         current.arguments.get("model") or tiny.shared(),
         Setup(connector).server_chunk(),
         remote,
-        tuple(filter(_PEERS.fullmatch, settings.left_out)),
+        tuple(not_run),
         not current.given or settings.is_on("local_disk"),
         os.environ.get("PYTHONHASHSEED"),
     )
