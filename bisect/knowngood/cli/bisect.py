@@ -131,7 +131,12 @@ def _hunt(args: argparse.Namespace, progress: "Progress") -> "Result":
     if args.metric is not None:
         probes = [measured(probes, args.metric, args.good, args.ray)]
     request = HuntOptions(
-        args.good, args.bad, tuple(probes), args.requirements, args.lock, args.apply
+        good=args.good,
+        bad=args.bad,
+        probes=tuple(probes),
+        requirements=args.requirements,
+        lock=args.lock,
+        good_python=args.good_python,
+        apply=args.apply,
     )
-    request = replace(request, good_python=args.good_python)
     return hunt(request, _options(args), progress)
