@@ -11,12 +11,26 @@ if os.environ.get("CUDA_VISIBLE_DEVICES"):
     assert not hasattr(app, "NOT_ON_GPU")
     exec({nvml.CLAIM!r})
 """
+UPGRADE = """import json, os
+mixes = [{"name": "disk", "verdict": "wrong", "detail": "@someone"}]
+json.dump({"mixes": mixes}, open(os.environ["KNOWNGOOD_REPORT"], "w"))
+"""
+REST_OF_STACK = """
+[[probes]]
+name = "upgrade"
+command = ["python", "upgrade.py"]
+upgrade = true
+
+[env]
+MODE = "fast"
+"""
 
 
 def test_only_a_changed_pin_that_passed_on_the_gpu_reaches_the_image(kg, index, tmp_path):
     def night(runner="gpu"):
         context = {"vars.KNOWNGOOD": "knowngood", "vars.GPU_RUNNER": runner}
-        env = {"STACK": "stack.toml", "TARGET": "--gpu 9.0 --find-links vendor"}
+        target = "--gpu 9.0 --find-links vendor --deployment serve.sh"
+        env = {"STACK": "stack.toml", "TARGET": target}
         results = github.run(WORKFLOW, context, env, {"gpu": gpu})
         return [*results.values()], [pull for pull in github.pulls if pull["open"]]
 
@@ -29,7 +43,10 @@ def test_only_a_changed_pin_that_passed_on_the_gpu_reaches_the_image(kg, index, 
         return (kg.folder / "image/requirements.txt").read_text()
 
     gpu = nvml.installed(tmp_path / "nvml") | {"CUDA_VISIBLE_DEVICES": "0"}
-    write_stack(kg, {"app": "*"}, PROBE)
+    write_stack(kg, {"app": "*"}, PROBE, REST_OF_STACK)
+    kg.write("upgrade.py", UPGRADE)
+    kg.write("serve.sh", "vllm serve ./model")
+    kg.write("model/config.json", "{}")
     kg.write(".gitignore", "*.whl\nbin/\n")
     (kg.folder / "vendor").mkdir()
     (kg.folder / "vendor/.gitignore").write_text("!*.whl")
@@ -52,6 +69,7 @@ def test_only_a_changed_pin_that_passed_on_the_gpu_reaches_the_image(kg, index, 
     assert pull["title"] == "Lock: Upgraded app to 2.0"
     assert "| app | 1.0 | 2.0 |" in pull["body"]
     assert "Evidence: gpu (on Test GPU)" in pull["body"]
+    assert "### Rolling upgrade\n\nFlush the cache first." in pull["body"], github.log
     assert "app===2.0" in merged()
 
     release("3.0", "raise RuntimeError('broken')")

@@ -62,6 +62,17 @@ jobs:
             changes=1
           fi
           if [ "$changes" != 0 ]; then echo "changed=true" >> "$GITHUB_OUTPUT"; fi
+      - name: Try a rolling upgrade from the current lock
+        # Its answer is advice for the rollout, so nothing here holds up the pull request.
+        if: steps.search.outputs.changed
+        run: |
+          [ -f "$IMAGE/constraints.txt" ] || exit 0
+          read -ra flags <<< "$TARGET"
+          timeout 1h knowngood check "$STACK" "${flags[@]}" --probe upgrade --run-dir upgrade \
+            --constraints run/image/constraints.txt --previous "$IMAGE/constraints.txt" || true
+          echo >> run/summary.md
+          cat upgrade/summary.md >> run/summary.md ||
+            echo "A rolling upgrade was not tried: the workflow's log says why." >> run/summary.md
       - name: Show what was found, with or without a pull request
         if: always()
         run: if [ -f run/summary.md ]; then cat run/summary.md >> "$GITHUB_STEP_SUMMARY"; fi

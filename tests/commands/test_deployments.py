@@ -13,6 +13,8 @@ from xml.etree import ElementTree
 import pytest
 from uv import find_uv_bin
 
+from support import nvml
+
 CATALOGUE = """
 [container]
 summary = "s"
@@ -296,3 +298,24 @@ def test_a_search_whose_probes_had_nothing_to_try_writes_no_lock(kg):
     ran = kg("bisect", "stack.toml", "--probe", "trip", "--deployment", f"{SERVE} --alone")
     assert (ran.status, ran.result["status"]) == (4, "inconclusive"), ran
     assert not (ran.folder / "constraints.txt").exists()
+
+
+def test_evidence_is_recorded_only_with_the_locks_own_probes_and_features(kg, tmp_path):
+    def record(*flags):
+        return kg("check", "stack.toml", "--constraints", "lock.txt", "--record", *flags, **gpu)
+
+    gpu = nvml.installed(tmp_path / "nvml") | {"CUDA_VISIBLE_DEVICES": "0"}
+    catalogue = CATALOGUE.replace("[kernels]", '[kernels]\ngpu = "needs"')
+    kg.write("probes/probes.toml", catalogue.replace("[features]", '[features]\ngpu = "uses"'))
+    kg.write("probes/kernels.py", nvml.CLAIM)
+    on_gpu = "if os.environ.get('CUDA_VISIBLE_DEVICES'):\n    app.FAULTS.append('disk')\n"
+    kg.write("probes/given.py", GIVEN + on_gpu)
+    ran = kg("bisect", "stack.toml", "--feature", "disk", "--lock", "lock.txt")
+    before = (kg.folder / "lock.txt").read_text()
+    assert "# not run: kernels: it needs a GPU" in before, ran
+
+    ran = record("--probe", "container", "--probe", "trip", "--probe", "features")
+    assert (ran.status, "leaves out kernels" in ran.err) == (2, True), ran
+    ran = record()
+    assert (ran.status, "requires disk" in ran.out) == (1, True), ran
+    assert (kg.folder / "lock.txt").read_text() == before

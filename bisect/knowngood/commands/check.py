@@ -33,6 +33,7 @@ from knowngood.model.stack import Stack, routine_probes
 from knowngood.outputs.junit import junit
 from knowngood.outputs.result import redacted, redacted_finding
 from knowngood.outputs.run_folder import shown
+from knowngood.outputs.summary import write_upgrade_summary
 from knowngood.screen.audit import Audit
 
 
@@ -88,7 +89,9 @@ def check(stack: Stack, request: CheckOptions, options: Options, progress: Progr
         cases = junit(result.probes, audits, coverage, options.require_complete)
         junit_path = session.folder.write("junit.xml", cases)
         steps = (*result.next_steps, f"Wrote {junit_path}")
-        return finish(session, replace(result, trials=session.lab.tally, next_steps=steps))
+        result = finish(session, replace(result, trials=session.lab.tally, next_steps=steps))
+        write_upgrade_summary(session.folder, result)
+        return result
 
 
 def _for_check(stack: Stack, folder: Path | None, limits: Limits | None, options: Options) -> Stack:

@@ -30,7 +30,8 @@ class CheckVariables:
         """An environment that exists is checked with its caller's settings, as it would be run."""
         env = absolute_paths(stack.env, stack.folder)
         settings = {name: v for name, v in env.items() if not name.startswith("KNOWNGOOD_")}
-        offered = settings if options.deployments else {}
+        # A search runs a deployment with the stack's variables, and --record repeats the search.
+        offered = settings if options.deployments and not options.record else {}
         flagged = {*options.env, *options.pass_env}
         callers = {
             name: value

@@ -62,7 +62,8 @@ class Recorder:
         deployed = session.deployments or header.get("deployment")
         if title and not deployed and Path(title[1]).name != Path(stack).name:
             yield f"it is for {title[1]}, not {stack}", same_flags
-        if left_out := set(header.passed) - {probe.name for probe in session.stack.probes}:
+        probes = {probe.name for probe in session.stack.probes}
+        if left_out := {*header.passed, *header.skipped} - probes:
             yield f"this check leaves out {', '.join(sorted(left_out))}", same_flags
         planned = Result(Status.PLANNED, coverage=coverage_of(session, ()))
         ours = header_of(condition_fields(self._lock(planned)))
@@ -85,6 +86,9 @@ class Recorder:
         lock = self._lock(result)
         passed = LockHeader.of_gpus(self._gpus_passed(result))
         fields = header_of((*evidence_fields(lock), *passed.fields))
+        if failed := ", ".join(filter(fields.features.get, before.required)):
+            headline = f"Nothing was recorded: {name} requires {failed}, which fails"
+            return replace(result, status=Status.FAIL, headline=headline)
         text = with_evidence(self.text, fields, case_fields(lock))
         write_whole(self.path.resolve(), _TITLE.sub(r"# Known good for \1\2", text, count=1))
         write_record_summary(self.session.folder, before, fields)

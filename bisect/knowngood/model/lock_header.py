@@ -26,6 +26,9 @@ _CAPPED_PIN = re.compile(
     rf"(?P<comment>(?P<first_bad>{VERSION_PATTERN})\ fails\ .*)",
     re.MULTILINE | re.VERBOSE,
 )
+_PROBE = r"[\w.-]+(?: \(.*?\))?"
+_SKIPPED = re.compile(rf"({_PROBE}(?:, {_PROBE})*)(?:: it needs a GPU)?")
+_REQUIRED = " (required)"
 _WIDTH = 98
 _CASES = "cases passed"
 _GPUS = "gpus passed"
@@ -82,6 +85,12 @@ class LockHeader:
         return list(filter(None, self.get("passed").split(", ")))
 
     @property
+    def skipped(self) -> list[str]:
+        """The probes that were not run, for want of a GPU or of the target's CPU."""
+        lists = (_SKIPPED.fullmatch(text) for text in self.all("not run"))
+        return [name for found in lists if found for name in found[1].split(", ")]
+
+    @property
     def cuda(self) -> Version | None:
         return self._of_target("CUDA")
 
@@ -119,9 +128,16 @@ class LockHeader:
     @property
     def features(self) -> dict[str, str]:
         """Each that was judged: an empty string if it works, or else how it fails."""
+        return {name.replace(_REQUIRED, ""): why for name, why in self._judged().items()}
+
+    @property
+    def required(self) -> list[str]:
+        """Those of `features` that decided the answer."""
+        return [name.replace(_REQUIRED, "") for name in self._judged() if _REQUIRED in name]
+
+    def _judged(self) -> dict[str, str]:
         judged, deployment = dict[str, str](), ""
         for key, value in self.fields:
-            value = value.replace(" (required)", "")
             if key == FEATURE_KEYS["Deployment"]:
                 deployment = f" ({value})"
             elif key == FEATURE_KEYS["Works"]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from knowngood.model.lock import Lock
 from knowngood.model.lock_header import LockHeader
-from knowngood.model.outcome import Refutation
+from knowngood.model.outcome import Refutation, upgrade_plan
 from knowngood.model.pins import spell
 from knowngood.model.redact import redact
 from knowngood.model.result import Change, Result, Status
 from knowngood.model.wording import counted
+from knowngood.outputs import upgrade
 from knowngood.outputs.coverage import coverage_rows
 from knowngood.outputs.lock import condition_fields, evidence_fields, header_of
 from knowngood.outputs.markdown import code, prose, shortened, table
@@ -39,7 +40,20 @@ def write_record_summary(folder: RunFolder, before: LockHeader, after: LockHeade
     lines = [f"- Evidence: {prose(after.get('evidence'))}", f"- Passed: {after.get('passed')}"]
     lines += [f"- Not run: {prose(part)}" for part in after.all("not run")]
     lines += _feature_changes(before, after)
-    folder.write("summary.md", "\n".join(["### Recorded in the lock", "", *lines]) + "\n")
+    blocks = "### Recorded in the lock", "This replaces the search's evidence.", "\n".join(lines)
+    folder.write("summary.md", "\n\n".join(blocks) + "\n")
+
+
+def write_upgrade_summary(folder: RunFolder, result: Result) -> None:
+    """What `check --previous` adds to the pull request."""
+    if plan := upgrade_plan(result.probes):
+        lines = [
+            f"- {prose(name)}: **{upgrade.VERDICTS[mix.verdict]}**"
+            + (f", {code(shortened(mix.detail))}" if mix.detail else "")
+            for name, mix in upgrade.rows(plan)
+        ]
+        blocks = "### Rolling upgrade", upgrade.answer(plan), "\n".join(lines)
+        folder.write("summary.md", "\n\n".join(blocks) + "\n")
 
 
 def _title(result: Result, rejected: Sequence[Refutation]) -> str:
