@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.projects import commit, git, make_project
 from support.updates import HUNT, locked, publish, pyproject, update, uv
 
 
@@ -67,3 +68,44 @@ def test_a_bad_end_without_a_lock_is_refused_before_the_hunt(kg):
     kg.write("in.txt", "app")
     ran = kg("bisect", "--bad", "2024-01-01", "-r", "in.txt", "--apply", *HUNT)
     assert (ran.status, "--apply needs a bad end" in ran.err) == (2, True)
+
+
+def test_a_revisions_pins_change_in_the_file_that_has_them(kg, index):
+    publish(index)
+    index.add("deep", "1.0", {"deep.py": ""}, uploaded="2020-01-01")
+    index.add("deep", "2.0", {"deep.py": "raise ImportError"}, uploaded="2020-06-01")
+    index.add("top", "1.0", {"top.py": "import deep"}, ["deep"], uploaded="2020-01-02")
+    kg.write("requirements.txt", "app==1.0\ntop==1.0\n")
+    kg.write("requirements-dev.txt", "-r requirements.txt\n-r pins/lib.txt\n")
+    for pins in "lib==1.0\ndeep==1.0\n", "lib==3.0\n":
+        kg.write("pins/lib.txt", pins)
+        commit(kg.folder)
+    ran = kg(
+        "bisect", "--good", "HEAD~1", "--bad", "HEAD", "--apply", *HUNT[:-1], "import app, top"
+    )
+    assert ran.status == 0, ran
+    assert (kg.folder / "pins/lib.txt").read_text() == "lib==2.0\n"
+    assert (kg.folder / "requirements.txt").read_text() == "app==1.0\ntop==1.0\ndeep==1.0\n"
+
+
+def test_a_commit_is_held_back_in_the_member_that_asks_for_it(kg, index, tmp_path):
+    publish(index)
+    kg.write(".github/dependabot.yml", "")
+    acme, commits = tmp_path / "acme", []
+    workspace = '[tool.uv.workspace]\nmembers = ["part"]\n'
+    kg.write("pyproject.toml", pyproject()["pyproject.toml"].replace("app", "other") + workspace)
+    member = (
+        '[project]\nname = "part"\nversion = "1"\n[dependency-groups]\ndev = ["acme"]\n'
+        f'[tool.uv.sources]\nacme = {{ git = "{acme.as_uri()}", branch = "main" }}\n'
+    )
+    kg.write("part/pyproject.toml", member)
+    for works in True, False:
+        commits += [commit(make_project(acme, "acme", {"src/acme.py": f"assert {works}"}))]
+        uv(kg, "lock", "-U")
+        commit(kg.folder)
+    ran = kg("bisect", "--good", "HEAD~1", "--bad", "HEAD", "--apply", *HUNT[:-1], "import acme")
+    assert ran.status == 0, ran
+    assert git(kg.folder, "diff", "--name-only").split() == ["part/pyproject.toml", "uv.lock"]
+    assert commits[0] in (kg.folder / "uv.lock").read_text()
+    assert 'dependency-name: "acme"' in ran.out
+    uv(kg, "lock", "--check")

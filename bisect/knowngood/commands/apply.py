@@ -10,102 +10,127 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.version import Version
 from uv import find_uv_bin
 
 from knowngood.commands.ends import HuntSetup
+from knowngood.commands.metric import measures_of
 from knowngood.commands.session import Session
 from knowngood.host import process
 from knowngood.host.files import write_whole
+from knowngood.host.projects import local_project
 from knowngood.inputs.project_lock import read_project_lock
-from knowngood.inputs.states import read_state, saved_text
+from knowngood.inputs.pyproject import Pyproject
+from knowngood.inputs.revisions import files_at
+from knowngood.inputs.states import read_state
 from knowngood.inputs.text import read_text
 from knowngood.model.culprit import PYTHON
 from knowngood.model.errors import BadInput, KnowngoodError
-from knowngood.model.pins import PackageList, Pins, differing
+from knowngood.model.origins import GitSource
+from knowngood.model.pins import ListedPin, PackageList, Pins, differing
 from knowngood.model.project_lock import ProjectLock, Tool
+from knowngood.model.redact import secrets_of
 from knowngood.model.result import Change, Result, Status
 from knowngood.outputs.markdown import excerpt
-from knowngood.outputs.project_fix import Edit, Fix, Move, bot_rules, fix_for, fix_markdown
+from knowngood.outputs.project_fix import Edit, Fix, Move, bot_rules, fix_markdown, fixes_for
+from knowngood.outputs.result import redacted
 from knowngood.outputs.run_folder import shown
 from knowngood.resolve.states import State
+from knowngood.search.measures import NoNumber
 
 
 class _NotApplied(Exception):
     """The message says why."""
 
 
-def project_lock(bad: State, apply: bool) -> ProjectLock | None:
-    """The lock that the bad end came from. Before the hunt, so that `--apply` is refused early."""
-    path = bad.lock if isinstance(bad, PackageList) else None
-    project = read_project_lock(path) if path and path.is_file() else None
-    if not apply:
-        return project
-    if project is None:
+def project_locks(bad: State, apply: bool) -> list[ProjectLock]:
+    """The files that the bad end came from. Before the hunt, so that `--apply` is refused early."""
+    paths = bad.files or [bad.lock] if isinstance(bad, PackageList) else []
+    read = (read_project_lock(path) for path in paths if path and path.is_file())
+    locks = [lock for lock in read if lock]
+    if apply and not locks:
         raise BadInput(
             "--apply needs a bad end that is a uv.lock, a poetry.lock or a requirements file.",
             "Give that file, or a revision that has it, as --bad.",
         )
-    assert isinstance(bad, PackageList)
-    name = shown(project.path)
-    if bad.revision and saved_text(f"{bad.revision}:./{name}") != read_text(project.path):
+    for lock in locks if apply else ():
+        assert isinstance(bad, PackageList)
+        _check_writable(lock, bad.revision)
+    return locks
+
+
+def _check_writable(lock: ProjectLock, revision: str) -> None:
+    name, text = shown(lock.path), read_text(lock.path)
+    if revision and files_at(revision, lock.path.parent).read(lock.path.name) != text:
         raise BadInput(
-            f"--apply would change {name}, which is not as {bad.revision} has it.",
+            f"--apply would change {name}, which is not as {revision} has it.",
             f"Check that revision out, or give --bad {name}.",
         )
-    if project.tool is Tool.HAND and "--hash" in read_text(project.path):
+    if lock.tool is Tool.HAND and "--hash" in text:
         raise BadInput(
             f"{name} has hashes, and doesn't say which command wrote them.",
             "Drop --apply, and run the tool that made it with the cap that the hunt prints.",
         )
-    return project
 
 
-def offer_fix(setup: HuntSetup, project: ProjectLock | None, result: Result, apply: bool) -> Result:
+def offer_fix(
+    setup: HuntSetup, locks: Sequence[ProjectLock], result: Result, apply: bool
+) -> Result:
     """A hunt's result, with the fix among its next steps."""
     if result.status is not Status.FOUND:
         return result
     steps, outcome = list[str](), ""
-    if project and (wanted := _moves(setup, result)):
-        fix = fix_for(project, wanted)
-        steps, outcome = list(fix.lines()), f"To fix {shown(project.path)} (or add --apply):"
+    if locks and (fixes := fixes_for(locks, _moves(setup, result))):
+        steps = [line for fix in fixes for line in fix.lines()]
+        outcome = f"To fix {_names(fixes)} (or add --apply):"
         if apply:
-            result, outcome = _applied(setup, project, fix, result)
+            result, outcome = _applied(setup, fixes, result)
     elif apply:
         headline = f"{result.headline}. Nothing was applied: no change of a pin fixes it"
         result = replace(result, status=Status.FAIL, headline=headline)
-    setup.session.folder.write("fix.md", excerpt(fix_markdown(result.culprits, steps, outcome)))
+    settings = setup.session.lab.settings
+    notes = redacted(result, secrets_of(settings.env, settings.passed)).notes
+    comment = fix_markdown(result.culprits, steps, outcome, notes)
+    setup.session.folder.write("fix.md", excerpt(comment))
     lines = [outcome, *(f"  {step}" for step in steps)] if steps else []
     for bot, (place, rule) in bot_rules(result.culprits).items():
-        if project and bot in project.bots:
+        if locks and bot in locks[0].bots:
             lines += [f"Add to {place}:", *(f"  {line}" for line in rule.splitlines())]
     return replace(result, next_steps=(*lines, *[""] * bool(lines), *result.next_steps))
 
 
+def _names(fixes: Sequence[Fix]) -> str:
+    return " and ".join(shown(fix.project.path) for fix in fixes)
+
+
 def _moves(setup: HuntSetup, result: Result) -> list[Move]:
-    """None where the answer needs another interpreter, which no lock can give."""
-    if any(culprit.name == PYTHON for culprit in result.culprits):
-        return []
+    """None where the answer needs what no lock gives: another Python, or a folder's old code."""
+
+    def origin(name: str, version: Version) -> str:
+        wheel = setup.session.catalog.wheel(name, version)
+        return wheel.origin if wheel else ""
+
     bad = setup.bad()
     changed = [pin for pin in result.pins.items() if bad.get(pin[0], pin[1]) != pin[1]]
-    wheels = {name: setup.session.catalog.wheel(name, version) for name, version in changed}
-    commits = {name: w.origin for name, w in wheels.items() if w and w.origin.startswith("git+")}
+    in_a_folder = any(local_project(origin(name, bad[name])) for name, _ in changed)
+    if in_a_folder or any(culprit.name == PYTHON for culprit in result.culprits):
+        return []
+    commits = {pin[0]: origin(*pin) for pin in changed if origin(*pin).startswith("git+")}
     return [Move(name, bad[name], version, commits.get(name, "")) for name, version in changed]
 
 
-def _applied(
-    setup: HuntSetup, project: ProjectLock, fix: Fix, result: Result
-) -> tuple[Result, str]:
+def _applied(setup: HuntSetup, fixes: Sequence[Fix], result: Result) -> tuple[Result, str]:
     """With the sentence that introduces the fix's steps."""
-    name, bad = shown(project.path), setup.bad()
+    name, bad = _names(fixes), setup.bad()
     setup.session.progress.step(f"Applying the fix to {name}")
-    files = {project.path, project.folder / "pyproject.toml", *(edit.path for edit in fix.edits)}
     try:
-        with _restored_on_error(files):
-            for edit in fix.edits:
+        with _restored_on_error(path for fix in fixes for path in _may_change(fix)):
+            for edit in dict.fromkeys(edit for fix in fixes for edit in fix.edits):
                 _make(edit)
-            for command in fix.commands:
-                _run(setup.session, project, command)
-            pins = _verified(setup, project, result.pins)
+            for fix in fixes:
+                for command in fix.commands:
+                    _run(setup.session, fix.project, command)
+            pins = _verified(setup, result.pins)
     except (_NotApplied, KnowngoodError, OSError) as why:
         headline = f"{result.headline}. The fix could not be applied, so {name} is unchanged"
         notes = str(why), *result.notes
@@ -115,14 +140,53 @@ def _applied(
     return replace(result, changes=changes), f"Fixed {name} ({moved}) with:"
 
 
-def _verified(setup: HuntSetup, project: ProjectLock, answer: Pins) -> Pins:
+def _may_change(fix: Fix) -> list[Path]:
+    project = fix.project
+    members = Pyproject(project.folder).members() if project.tool is Tool.UV else []
+    settings = (folder / "pyproject.toml" for folder in (project.folder, *members))
+    return [project.path, *settings, *(edit.path for edit in fix.edits)]
+
+
+def _verified(setup: HuntSetup, answer: Pins) -> Pins:
     """The pins that the tool wrote. It may choose other ones than the hunt tried."""
-    session = setup.session
-    pins = setup.bad(read_state(str(project.path), session.target.markers))
-    if pins != answer and not session.lab.trial(pins, label="the new lock").passed:
+    pins = setup.bad(_read_back(setup))
+    if pins != answer and not _is_as_good(setup.session, pins, answer):
         names = ", ".join(differing(pins, answer))
         raise _NotApplied(f"The new lock differs from the hunt's in {names}, and doesn't pass.")
     return pins
+
+
+def _read_back(setup: HuntSetup) -> PackageList:
+    """The bad end's files as they are now, with each commit spelled as when it was built."""
+    session, before = setup.session, setup.bad_state
+    assert isinstance(before, PackageList) and before.lock
+    now = read_state(
+        str(before.lock.parent if before.files else before.lock), session.target.markers
+    )
+    assert isinstance(now, PackageList)
+    unchanged = {pin.location for pin in before.pins}
+    built = {
+        s.address: address for address in session.index.built if (s := GitSource.parse(address))
+    }
+
+    def as_built(pin: ListedPin) -> ListedPin:
+        if pin.location in unchanged or not (source := GitSource.parse(pin.location or "")):
+            return pin
+        if source.address not in built:
+            raise _NotApplied(f"The new lock has {source.address}, which the hunt didn't try.")
+        return replace(pin, location=built[source.address])
+
+    return replace(now, pins=tuple(map(as_built, now.pins)))
+
+
+def _is_as_good(session: Session, pins: Pins, answer: Pins) -> bool:
+    if not session.lab.trial(pins, label="the new lock").passed:
+        return False
+    measures = measures_of(session, session.lab.trial, answer)
+    try:
+        return not (measures and measures.compare_ends(pins))
+    except NoNumber:
+        return False
 
 
 def _run(session: Session, project: ProjectLock, command: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from knowngood.commands import dry_run
-from knowngood.commands.apply import offer_fix, project_lock
+from knowngood.commands.apply import offer_fix, project_locks
 from knowngood.commands.crossing import Hunted, hunt_between, with_python
 from knowngood.commands.ends import HuntSetup, agree_on_builds, listed_in
 from knowngood.commands.finish import deliver, finish, keeping
@@ -52,7 +52,7 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
     good, bad, python, good_python = read_ends(
         request.good, request.bad, options.python, request.requirements, request.good_python
     )
-    project = project_lock(bad, request.apply)
+    locks = project_locks(bad, request.apply)
     probes, invocation = unwrapped(request.probes)
     wanted = read_wanted(request.requirements, (bad, good), invocation)
     listed = [*listed_in(bad), *listed_in(good)]
@@ -79,7 +79,7 @@ def hunt(request: HuntOptions, options: Options, progress: Progress) -> Result:
         agree_on_builds(pythons.good, pythons.bad)
         result = session.lacks_gpu() or pythons.restarting_if_stale(partial(_run, pythons, request))
         if pythons.answered is setup:
-            result = offer_fix(setup, project, result, request.apply)
+            result = offer_fix(setup, locks, result, request.apply)
         elif request.apply:
             step = "Nothing was applied, since the lock is for another Python than the project's."
             result = replace(result, next_steps=(*result.next_steps, step))

@@ -113,12 +113,17 @@ def _pins_in(
         listed = parse_list(files.read(name), prefix + name, markers, files)
         return replace(listed, lock=files.folder / name)
     chosen = sorted(filter(_REQUIREMENTS.fullmatch, names), key=lambda name: (len(name), name))
-    stated = [r for name in chosen for r in requirements_in(files.read, name, files.folder, prefix)]
+    texts: dict[str, str] = {}
+
+    def read(name: str) -> str:
+        return texts.setdefault(name, files.read(name))
+
+    stated = [r for name in chosen for r in requirements_in(read, name, files.folder, prefix)]
     if not any(map(_is_pin, stated)) and "pyproject.toml" in names:
         settings = Pyproject(files.folder, files.read("pyproject.toml"))
         own = [*(settings.dependencies() or ()), *settings.groups(settings.default_groups())]
         stated += [settings.with_source(wanted, markers) for wanted in own]
-        chosen = ["pyproject.toml"]
+        chosen, texts = ["pyproject.toml"], {}
     stated = [r for r in stated if not r.marker or r.marker.evaluate(markers)]
     if not any(map(_is_pin, stated)):
         return None
@@ -131,6 +136,7 @@ def _pins_in(
         partial=True,
         pythons=files.pythons(),
         lock=files.folder / chosen[0],
+        files=tuple(files.folder / name for name in texts),
         unpinned=tuple(r for r in loose if not r.url),
         projects=tuple(Project(f, frozenset(r.extras), asked=True) for r, f in folders.items()),
     )

@@ -125,6 +125,8 @@ class PackageList:
     pythons: ProjectPythons = ProjectPythons()
     lock: Path | None = None
     """The file that it was read from, at its place in the work tree."""
+    files: tuple[Path, ...] = ()
+    """Where a revision or a folder stands for its requirements files: each that was read."""
     revision: str = ""
     """Where that file was read from git."""
     unpinned: tuple[Requirement, ...] = ()

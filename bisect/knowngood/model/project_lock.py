@@ -45,3 +45,7 @@ class ProjectLock:
     """Poetry's groups that need each package."""
     bots: tuple[str, ...] = ()
     """`dependabot` and `renovate`, if the repository is set up for them."""
+    places: Mapping[str, Sequence[tuple[str, ...]]] = field(default_factory=dict)
+    """For each package, the flags of `uv add` for each member, group and extra that asks for it."""
+    listed: frozenset[str] = frozenset()
+    """The packages that a requirements file has a line for."""

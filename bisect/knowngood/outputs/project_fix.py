@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from knowngood.model.culprit import Culprit
+from knowngood.model.origins import GitSource
 from knowngood.model.project_lock import Declaration, ProjectLock, Tool
 from knowngood.outputs.markdown import code, fenced, shortened
 from knowngood.outputs.run_folder import shown
@@ -46,7 +47,7 @@ class Edit:
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    folder: Path
+    project: ProjectLock
     edits: tuple[Edit, ...]
     commands: tuple[tuple[str, ...], ...]
 
@@ -54,9 +55,22 @@ class Fix:
         for edit in self.edits:
             change = f"change {edit.old} to {edit.new}" if edit.old else f"add {edit.new}"
             yield f"In {shown(edit.path)}, {change}"
-        start = "" if self.folder == Path.cwd() else f"cd {shlex.quote(shown(self.folder))} && "
+        folder = self.project.folder
+        start = "" if folder == Path.cwd() else f"cd {shlex.quote(shown(folder))} && "
         if self.commands:
             yield start + " && ".join(map(shlex.join, self.commands))
+
+
+def fixes_for(locks: Sequence[ProjectLock], wanted: Sequence[Move]) -> list[Fix]:
+    """A pin changes in each file that lists it. One that none lists goes into the first."""
+    listed = {name for lock in locks for name in lock.listed}
+    fixes = []
+    for lock in locks:
+        own = [
+            m for m in wanted if (m.name in lock.listed if m.name in listed else lock is locks[0])
+        ]
+        fixes += [fix_for(lock, own)] if own else []
+    return fixes
 
 
 def fix_for(project: ProjectLock, wanted: Sequence[Move]) -> Fix:
@@ -67,24 +81,27 @@ def fix_for(project: ProjectLock, wanted: Sequence[Move]) -> Fix:
         declared = [d for d in project.declarations if d.name == move.name]
         requirement = move.name + move.limit
         if project.tool is Tool.UV and move.address:
-            commands.append(("uv", "add", "--no-sync", requirement))
+            # Without --frozen each would lock, while the others still name the old commit.
+            places = project.places.get(move.name, [()])
+            commands += [("uv", "add", "--frozen", *flags, requirement) for flags in places]
         elif project.tool is Tool.POETRY and (move.address or not declared):
             groups = project.groups.get(move.name) or ["main"]
             group = () if "main" in groups else ("--group", groups[0])
             commands.append(("poetry", "add", "--lock", *group, requirement))
         elif project.tool is Tool.HAND and not declared:
-            edits.append(Edit(project.path, "", requirement))
+            pin = requirement if move.address else f"{move.name}=={move.after}"
+            edits.append(Edit(project.path, "", pin))
         else:
             # Poetry and pip can't move one pin within a range, so the range itself must say it.
             by_flag = project.tool in (Tool.UV, Tool.COMPILER) and not move.address
             in_the_way = (d for d in declared if not by_flag or move.after not in d.specifier)
             edits += [_edit(declaration, move) for declaration in in_the_way]
             upgrades += ["--upgrade-package", requirement] * by_flag
-    if project.command and (edits or upgrades):
+    if project.command and (edits or upgrades or project.tool is Tool.UV):
         commands.append((*project.command, *upgrades))
     if project.tool is Tool.POETRY:  # Pins that move in step must be added at once.
         commands = _joined(commands)
-    return Fix(project.folder, tuple(dict.fromkeys(edits)), tuple(commands))
+    return Fix(project, tuple(dict.fromkeys(edits)), tuple(commands))
 
 
 def _joined(commands: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
@@ -114,21 +131,28 @@ def bot_rules(culprits: Sequence[Culprit]) -> dict[str, tuple[str, str]]:
     caps = [Requirement(text) for c in culprits for text in ways_out(c)[0].requirements[:1]]
     clauses = [(cap.name, clause) for cap in caps for clause in cap.specifier]
     held = [(name, clause) for name, clause in clauses if clause.operator in ("<", "<=")]
-    if not held:
+    commits = [cap.name for cap in caps if GitSource.parse(cap.url or "")]  # They have no range.
+    if not (held or commits):
         return {}
     ignored = "".join(
         f'\n  - dependency-name: "{name}"\n'
         f'    versions: ["{">=" if clause.operator == "<" else ">"}{clause.version}"]'
         for name, clause in held
     )
-    allowed = [{"matchPackageNames": [name], "allowedVersions": str(c)} for name, c in held]
+    ignored += "".join(f'\n  - dependency-name: "{name}"' for name in commits)
+    allowed = [
+        *({"matchPackageNames": [name], "allowedVersions": str(c)} for name, c in held),
+        *({"matchDepNames": [name], "enabled": False} for name in commits),
+    ]
     return {
         "dependabot": ("this project's entry in .github/dependabot.yml", f"ignore:{ignored}"),
         "renovate": ("Renovate's packageRules", ",\n".join(map(json.dumps, allowed))),
     }
 
 
-def fix_markdown(culprits: Sequence[Culprit], steps: Sequence[str], outcome: str) -> str:
+def fix_markdown(
+    culprits: Sequence[Culprit], steps: Sequence[str], outcome: str, notes: Sequence[str] = ()
+) -> str:
     """fix.md: a comment for the pull request that broke."""
     blocks = []
     for culprit in culprits:
@@ -137,6 +161,7 @@ def fix_markdown(culprits: Sequence[Culprit], steps: Sequence[str], outcome: str
         ways = ways_out(culprit)
         blocks.append("\n".join(f"- {w.sentence} {code(' '.join(w.requirements))}" for w in ways))
     blocks += [outcome, fenced("\n".join(steps))] if steps else []
+    blocks += ["The hunt's notes:", fenced("\n".join(notes))] if notes else []
     for bot, (place, rule) in bot_rules(culprits).items():
         blocks += [f"To keep {bot.title()} from proposing it again, add to {place}:", fenced(rule)]
     return "\n\n".join(blocks) + "\n"
