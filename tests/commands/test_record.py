@@ -4,7 +4,8 @@ import pytest
 
 from knowngood.model.lock_header import LockHeader
 from support import nvml
-from support.images import write_stack
+from support.images import Image, write_stack
+from support.wheels import build_wheel
 
 PROBE = f"""import app, os
 assert app.WORKS or not os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -81,3 +82,18 @@ def test_a_check_of_something_else_is_refused(kg, search):
     ):
         ran = kg(*words)
         assert (ran.status, why in ran.err, lock(kg)) == (2, True, before), ran
+
+
+def test_a_pin_by_address_must_be_the_one_that_is_installed(kg, search, gpu, tmp_path):
+    before = search()
+    wheel = build_wheel(tmp_path, "app", "2.0", {"app.py": "WORKS = True"})
+    image = Image(tmp_path / "env", "uv", tmp_path)
+    image.sh(f"pip install {wheel}", tmp_path)
+    for address, status in (
+        (f"{tmp_path.as_uri()}/app-2.0%2Bcu129-py3-none-any.whl", 4),
+        (f"git+{tmp_path.as_uri()}@{'a' * 40}", 2),
+        (wheel.as_uri(), 0),
+    ):
+        kg.write("lock.txt", before.replace("app==1.0", f"app @ {address}"))
+        ran = kg(*RECORD, "--environment", image.folder, **gpu)
+        assert (ran.status, "evidence: gpu" in lock(kg)) == (status, status == 0), ran

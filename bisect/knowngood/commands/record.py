@@ -27,6 +27,7 @@ from knowngood.outputs.summary import write_record_summary
 _TITLE = re.compile(
     r"^# (?:Known good|Resolved(?: and screened on \S+)?) for (.*?)( on this base)?$", re.MULTILINE
 )
+_GIT_PIN = re.compile(r"^([\w.-]+) @ git\+", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,8 @@ class Recorder:
             yield "it is not a full lock by knowngood", "Give the constraints.txt of a search."
         if header.get("base") and not existing:
             yield "it needs its base's own files", "Run it in the image, with --environment."
+        if existing and (git := _GIT_PIN.search(self.text)):
+            yield f"no version shows which commit of {git[1]} is installed", "Drop --environment."
         if header.python != session.target.minor_python:
             yield f"it is for Python {header.python}", "Check it on that Python."
         if header.get("platform").split("-")[0] != session.target.platform.split("-")[0]:

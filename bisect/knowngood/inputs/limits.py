@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from knowngood.host.projects import local_project
 from knowngood.inputs.lists import parse_list
 from knowngood.inputs.project_files import ProjectFiles, markers_of, python_for
-from knowngood.inputs.requirements import read_requirements
+from knowngood.inputs.requirements import named_file, read_requirements
 from knowngood.inputs.text import read_text
 from knowngood.model.cases import requiring, written
 from knowngood.model.errors import BadInput
@@ -53,10 +53,11 @@ class Limits:
         changes = []
         for requirement in filter(target.wants, self.requirements):
             name = canonicalize_name(requirement.name)
-            locked, have = self.exact.get(name), installed.get(name)
+            file = named_file(requirement.url or "")
+            locked, have = file[1] if file else self.exact.get(name), installed.get(name)
             if have is None:
                 differs = self.whole
-            elif self.whole and locked:
+            elif file or (self.whole and locked):
                 differs = have != locked
             else:
                 differs = not requirement.specifier.contains(have, prereleases=True)

@@ -16,6 +16,7 @@ from knowngood.model.errors import BadInput
 from knowngood.model.sources import Sources
 
 _DRIVER = "UV_CUDA_DRIVER_VERSION"
+_NAME_ONE = "Name a backend that `uv pip install --help` lists, such as cu129."
 _NO_SUCH_PROJECT = 403
 """What the index's storage answers for a project that it lacks."""
 
@@ -34,24 +35,29 @@ def with_torch_backend(sources: Sources, backend: str, driver: str | None) -> So
     return replace(sources, rules=rules)
 
 
-@functools.cache
 def backend_index(backend: str, driver: str | None) -> str:
-    """The index that uv would ask first for torch. `driver` decides what `auto` means.
+    """`driver` decides what `auto` means."""
+    if backend == "auto":
+        return _index_for_driver(driver or os.environ.get(_DRIVER))
+    known = shipped.load("torch-backend")
+    if not re.fullmatch(known["backends"], backend):
+        raise BadInput(
+            f"uv's setting torch-backend (UV_TORCH_BACKEND) is {backend}, which is no backend.",
+            _NAME_ONE,
+        )
+    return f"{known['index']}/{backend}"
 
-    Only uv knows which backends there are and which driver runs each. Offline, it logs the page
-    that it would have fetched.
-    """
+
+@functools.cache
+def _index_for_driver(driver: str | None) -> str:
+    """uv's choice changes with its releases. Offline, it logs the page that it would fetch."""
     env = {n: value for n, value in os.environ.items() if not n.startswith(("UV_", "RUST"))}
-    if driver := driver or os.environ.get(_DRIVER):
-        env[_DRIVER] = driver
+    env |= {_DRIVER: driver} if driver else {}
     with tempfile.TemporaryDirectory(prefix="knowngood-") as scratch:
         Path(scratch, "in.txt").write_text("torch\n")
-        command = [find_uv_bin(), "pip", "compile", "in.txt", f"--torch-backend={backend}"]
+        command = [find_uv_bin(), "pip", "compile", "in.txt", "--torch-backend=auto"]
         command += ["--offline", "--no-cache", "--no-config", "--color=never", "-vv"]
         ended = process.run([*command, "--python", sys.executable], env, Path(scratch))
     if page := re.search(r"(https://[^\s`\"]+)/torch/", ended.output):
         return page[1]
-    raise BadInput(
-        f"uv names no index for its setting torch-backend (UV_TORCH_BACKEND), {backend}.",
-        "Give one that `uv pip install --help` lists, such as cu129.",
-    )
+    raise BadInput("uv didn't say which index torch-backend `auto` means.", _NAME_ONE)
