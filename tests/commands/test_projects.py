@@ -50,6 +50,8 @@ def test_two_revisions_of_a_workspace_whose_script_is_started_by_uv_run(kg, lib)
     assert blamed(ran) == {"lib": "2.0"}
     assert ran.result["pins"] == {"lib": "1.0", "other": "2.0"}
     assert git(kg.folder, "status", "--short") == ""
+    assert "PYTHONPATH" not in ran.out + ran.read("constraints.txt")
+    assert "pip install --no-deps -e ." in ran.read("reports/lib/report.md")
     failed = kg("check", "--constraints", "uv.lock", "--", "poetry", "run", "app-cli")
     assert (failed.status, "AssertionError" in failed.out) == (1, True), failed
     held = ran.folder / "constraints.txt"

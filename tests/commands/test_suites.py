@@ -40,6 +40,20 @@ def test_old_failures_are_excused_and_trials_run_what_regressed(kg):
     assert "2 tests excused" in ran.read("constraints.txt")
 
 
+def test_an_excuse_covers_no_other_doctest_and_a_test_that_the_lock_gives_up_is_named(kg):
+    kg.write(
+        "mod.py",
+        '"""\n>>> lib.MAJOR\n3\n"""\nimport doctest, lib\n'
+        'def steady():\n    """\n    >>> 1\n    1\n    """\n'
+        'def old():\n    """\n    >>> lib.MAJOR\n    1\n    """\n'
+        "def load_tests(*_): return doctest.DocTestSuite(__name__)\n",
+    )
+    ran = kg(*ENDS, "python", "-m", "unittest", "mod")
+    assert [(c["first_bad"], c["cases"]) for c in ran.result["culprits"]] == [("2.0", ["mod.old"])]
+    said = "The lock fails 1 excused test that the bad end passes: mod."
+    assert said in ran.out and said in ran.read("fix.md")
+
+
 @pytest.mark.parametrize(
     "command",
     [

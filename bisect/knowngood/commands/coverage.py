@@ -130,7 +130,7 @@ def _needs(session: Session) -> dict[str, str]:
     deployed = [probe for probe in session.stack.probes if probe.deployment]
     return {
         name: value
-        for name, value in session.stack.env.items()
+        for name, value in session.own.without_import_path(session.stack.env).items()
         if not name.startswith("KNOWNGOOD_")
         and not (deployed and all(name in probe.env for probe in deployed))
     }

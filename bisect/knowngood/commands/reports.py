@@ -123,6 +123,7 @@ def _report(
         str(session.target.python),
         session.target.platform,
         repro=repro,
+        projects=tuple(wheel.name for wheel in session.own.wheels),
         trigger=reduced.trigger,
         known=_known_issue(session, reduced, pins, repro),
         featured=tuple(session.stack.packages),

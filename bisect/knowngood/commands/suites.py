@@ -12,7 +12,7 @@ from knowngood.model.suite import SuitePlan
 from knowngood.model.wording import counted
 from knowngood.outputs.labels import hunt_label
 from knowngood.search.hunt import Hunt, HuntAnswer
-from knowngood.search.suites import excuses, hunt_regressed
+from knowngood.search.suites import excuses, given_up, hunt_regressed
 
 
 def with_tests_named(probe: Probe) -> Probe:
@@ -40,6 +40,9 @@ def run_with_tests(session: Session, search: Hunt) -> HuntAnswer:
         answer = hunt_regressed(search, trial, lab.probes[0].name, announce)
     else:
         answer = search.run()
+    if notes and answer.pins is not None and (lost := given_up(trial(bad), trial(answer.pins))):
+        said = f"The lock fails {counted(len(lost), 'excused test')} that the bad end passes"
+        notes.append(f"{said}: {spell_cases(lost)}.")
     return replace(answer, notes=(*notes, *answer.notes))
 
 

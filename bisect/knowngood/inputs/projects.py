@@ -15,6 +15,7 @@ from knowngood.host.git import GitError, git
 from knowngood.host.projects import PROJECT_FILES, local_project, project_name
 from knowngood.host.run_tools import Invocation, read_invocation
 from knowngood.inputs.limits import Limits
+from knowngood.inputs.project_use import may_use
 from knowngood.inputs.pyproject import Pyproject
 from knowngood.inputs.requirements import Requirements, parse_requirement, read_requirements
 from knowngood.model.errors import BadInput
@@ -67,7 +68,8 @@ def read_wanted(
         here = Project(Path(os.path.abspath(folder)), named=False)
         # With one pin and nothing else, it's the releases that are compared.
         if (path or lists) and not main and local_project(str(here.folder)):
-            projects.append(here)
+            its_own = any(s.revision or (s.lock and _is_lock(s.lock)) for s in lists)
+            projects += [here] if its_own or may_use(invocation, here.folder) else []
         if main:
             extras, groups = main.extras | invocation.extras, frozenset(invocation.groups)
             projects[0] = replace(main, extras=extras, groups=groups)

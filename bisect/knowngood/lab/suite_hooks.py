@@ -6,6 +6,7 @@ They log how each test ends, and follow the plan that lies beside the copy:
     only         the tests to run, if not all
     excused      tests that run, but whose failure counts as a skip
     excuse_all   so does any test's failure
+    required     tests that no excused name stands for
     skipped      tests that are not run, since they crash the interpreter
 
 The runner still chooses its own exit status, so no other failure of the command is hidden. A name
@@ -41,6 +42,7 @@ class Suite:
             plan = json.load(file)
         self.only, self._skipped = set(plan["only"]), set(plan["skipped"])
         self._excused, self._excuse_all = set(plan["excused"]), plan["excuse_all"]
+        self._required = set(plan["required"])
         self._around = {parent for name in self.only for parent in _with_parents(name)}
         # Tests mock `open`, so the log is opened before any of them runs.
         self._log = open(os.path.join(folder, LOG), "ab", buffering=0)  # noqa: SIM115
@@ -61,7 +63,8 @@ class Suite:
 
     def excuses(self, name: str, error: str, event: str = "fail") -> bool:
         """Record a failure, and say whether it is excused."""
-        excused = self._excuse_all or bool(_with_parents(name) & self._excused)
+        named = name not in self._required and bool(_with_parents(name) & self._excused)
+        excused = self._excuse_all or named
         self.record(event, name, error)
         if excused:
             self.record("excused", name)

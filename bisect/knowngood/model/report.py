@@ -103,6 +103,8 @@ class Report:
     """None for a failed check, which knows no boundary."""
     repro: Repro | None = None
     """None where the command can't be carried along."""
+    projects: tuple[str, ...] = ()
+    """The names of the user's own projects that the trials had installed."""
     trigger: Trigger | None = None
     known: KnownIssue | None = None
     """The known issue that this failure is."""

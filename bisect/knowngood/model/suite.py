@@ -11,3 +11,5 @@ class SuitePlan:
     """They crash the interpreter, so they don't run."""
     excuse_all: bool = False
     """No test's failure counts, so the exit status shows only the command's other failures."""
+    required: tuple[str, ...] = ()
+    """They must pass, although their names lie within an excused one, as doctests' do."""

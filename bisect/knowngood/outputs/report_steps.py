@@ -27,10 +27,14 @@ class Steps:
         if report.repro:
             yield from self._with_repro(report.repro)
         else:
+            needs, also = "files that couldn't be carried along", ""
+            if report.projects:
+                needs += ", or the project's scripts or metadata"
+                also = f", then {', '.join(report.projects)} (`pip install --no-deps -e .`)"
             yield (
-                "There is no `repro.py`: the command needs files that couldn't be carried along. "
+                f"There is no `repro.py`: the command needs {needs}. "
                 f"Install the pins that are listed in full in this report on Python "
-                f"{report.python}, and run this in the project's folder:"
+                f"{report.python}{also}, and run this in the project's folder:"
             )
             settings = "".join(f"{name}={shlex.quote(value)} " for name, value in env.items())
             yield fenced(settings + shown_command(report), "sh")

@@ -48,7 +48,15 @@ def excuses(good: Outcome, run_good: Callable[[SuitePlan, int], Outcome]) -> Sui
     excused = tuple(name for name in failing(survey) if other.cases.get(name))
     if any(MIXED in str(survey.cases[name]) for name in excused):
         return None  # Excusing it would hide a failure of the run in which it passes.
-    return SuitePlan(excused, plan.skipped) if excused or plan.skipped else None
+    within = tuple(f"{name}{mark}" for name in excused for mark in ":/.[ ")
+    required = tuple(name for name in passing(survey) if name.startswith(within))
+    return SuitePlan(excused, plan.skipped, required=required) if excused or plan.skipped else None
+
+
+def given_up(bad: Outcome, lock: Outcome) -> list[str]:
+    """Excused tests that pass at the bad end, but need something that the lock holds back."""
+    passed = set(passing(bad))
+    return [name for name in failing(lock) if name in passed]
 
 
 def hunt_regressed(
