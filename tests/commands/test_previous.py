@@ -52,3 +52,30 @@ def test_only_a_comment_that_names_a_version_is_a_cap(tmp_path):
     (tmp_path / "lock.txt").write_text("\n".join(lines))
     previous = read_previous(str(tmp_path / "lock.txt"))
     assert previous.caps(previous.pins) == {"b": ("b<=1.0", "2.0 fails x: y")}
+
+
+def test_a_cap_for_a_case_stays_until_a_release_needs_it_lifted(kg, index):
+    def night(version, month, requires, code=""):
+        index.add("app", version, {"app.py": code}, requires, uploaded=f"2024-{month}-01")
+        ran = kg("bisect", stack, "--previous", "lock.txt", "--lock", "lock.txt")
+        assert (ran.status, ran.result["pins"]["app"]) == (0, version), ran
+        return ran
+
+    probe = """import app, json, lib, os
+cases = {"png": None, "avif": lib.ERROR}
+json.dump({"cases": cases}, open(os.environ["KNOWNGOOD_REPORT"], "w"))
+"""
+    stack = write_stack(kg, {"app": "*"}, probe)
+    index.add("app", "1.0", requires=["lib", "other"], uploaded="2024-02-01")
+    index.add("other", "1.0")
+    index.add("lib", "1.0", {"lib.py": "ERROR = None"})
+    index.add("lib", "2.0", {"lib.py": "ERROR = 'no decoder'"}, uploaded="2024-03-01")
+    assert kg("bisect", stack, "--lock", "lock.txt").result["pins"]["lib"] == "1.0"
+
+    index.add("other", "2.0", {"other.py": "NEW = 1"}, uploaded="2024-04-01")
+    ran = night("2.0", "05", ["lib", "other"], "from other import NEW")
+    assert "lib==1.0  # 2.0 fails smoke" in ran.read("constraints.txt")
+    assert "no longer pass" not in ran.read("summary.md")
+
+    ran = night("3.0", "06", ["lib>=2", "other"])
+    assert "### Cases that no longer pass\n\n- **smoke**: `avif`\n" in ran.read("summary.md")

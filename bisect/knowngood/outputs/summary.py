@@ -11,7 +11,7 @@ from knowngood.model.result import Change, Result, Status
 from knowngood.model.wording import counted
 from knowngood.outputs import upgrade
 from knowngood.outputs.coverage import coverage_rows
-from knowngood.outputs.lock import condition_fields, evidence_fields, header_of
+from knowngood.outputs.lock import case_fields, condition_fields, evidence_fields, header_of
 from knowngood.outputs.markdown import code, prose, shortened, table
 from knowngood.outputs.run_folder import RunFolder
 from knowngood.outputs.why_not import why_not
@@ -88,6 +88,8 @@ def _summary(
         after = header_of((*condition_fields(lock), *evidence_fields(lock)))
         if variables := list(_variable_changes(before, after)):
             blocks += ["### Variables", "Change these where you set them:", "\n".join(variables)]
+        if lost := list(_lost_cases(before, case_fields(lock))):
+            blocks += ["### Cases that no longer pass", "\n".join(lost)]
         if before.features or after.features:
             changes = "\n".join(_feature_changes(before, after))
             blocks += ["### Features", changes or "No feature's verdict changed."]
@@ -118,6 +120,13 @@ def _variable_changes(before: LockHeader, after: LockHeader) -> Iterator[str]:
         if old.get(name) != new.get(name) and not name.startswith("KNOWNGOOD_"):
             values = (code(side[name]) if side.get(name) else "unset" for side in (old, new))
             yield f"- `{name}`: {' -> '.join(values)}"
+
+
+def _lost_cases(before: LockHeader, after: LockHeader) -> Iterator[str]:
+    """A new release may need the very dependency that a cap held back for them."""
+    for probe, names in before.cases.items():
+        if lost := sorted(set(names) - set(after.cases.get(probe, ()))):
+            yield f"- **{prose(probe)}**: {', '.join(map(code, lost))}"
 
 
 def _feature_changes(before: LockHeader, after: LockHeader) -> Iterator[str]:
