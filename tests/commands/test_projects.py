@@ -154,3 +154,12 @@ def test_a_stack_builds_its_git_pins_against_its_own_packages(kg, index, tmp_pat
     assert f"--force-reinstall 'cache @ {addresses['cache']}'" in written
     checked = kg("check", "stack.toml", "--constraints", ran.folder / "constraints.txt")
     assert checked.status == 0, checked
+
+
+def test_a_repro_carries_the_script_that_a_test_starts(kg, lib):
+    test = "import subprocess\nsubprocess.run(['app-cli'], check=True)\n"
+    files = {"src/app/__init__.py": "import lib\ndef main(): assert lib.WORKS", "check.py": test}
+    make_project(kg.folder, "app", files, ["lib"], SCRIPTS)
+    ends = "--good", kg.write("good.txt", "lib==1.0"), "--bad", kg.write("bad.txt", "lib==2.0")
+    report = kg("bisect", *ends, *CHECK).read("reports/lib/report.md")
+    assert "project-scripts/app-cli" in report and "It was run on both sides" in report, report

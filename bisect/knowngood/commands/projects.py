@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -39,6 +40,7 @@ class OwnCode:
     """What `-r` asks for, with each project replaced by its requirements."""
     limits: tuple[Requirement, ...] = ()
     notes: tuple[str, ...] = ()
+    scripts: tuple[EntryPoint, ...] = ()
 
     def in_stack(self, stack: Stack) -> Stack:
         packages = dict(stack.packages)
@@ -74,6 +76,7 @@ class _Built:
     folders: tuple[Path, ...]
     note: str = ""
     failure: str = ""
+    scripts: tuple[EntryPoint, ...] = ()
 
 
 def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCode:
@@ -98,6 +101,7 @@ def own_code(wanted: Wanted, uv: Uv, index: Index, progress: Progress) -> OwnCod
         tuple(dict.fromkeys(asked)),
         wanted.given.limits,
         (*_installed(wheels), *(one.note for one in built if one.note), *gatherer.notes),
+        tuple(script for one in built for script in one.scripts),
     )
 
 
@@ -180,7 +184,7 @@ class _Gatherer:
             folders = (import_folder(folder),)
             return _Built(settings, settings.name, None, folders, f"{note}: {why}", str(why))
         wheel = self._index.file_at(str(editable.wheel))
-        return _Built(settings, wheel.name, wheel, editable.folders)
+        return _Built(settings, wheel.name, wheel, editable.folders, scripts=editable.scripts)
 
     def _refuse_cuda(self, folder: Path, name: str) -> None:
         """That build may take hours, and a checkout that is in use has its compiled modules."""

@@ -73,11 +73,11 @@ def _carried(session: Session, subject: Subject) -> Repro | None:
     probe, failure, env = subject.reduced.probe, subject.reduced.failure, session.lab.settings.env
     for test in failure.lost[:1] if failure.runner else ():
         one = only_test(probe, failure.runner, test)
-        if one and (files := repro_files(one, env)):
+        if one and (files := repro_files(one, env, session.own.scripts)):
             for kept in without_other_tests(files, test), files:
                 if repro := _Carried(session, subject, one, kept).reduced():
                     return replace(repro, test=test)
-    if (files := repro_files(probe, env)) is None:
+    if (files := repro_files(probe, env, session.own.scripts)) is None:
         return None
     scripts = _Carried(session, subject, probe, files)
     repro = scripts.repro(scripts.fewest_pins())

@@ -6,14 +6,16 @@ names or imports them, and never if they look like keys or hidden settings.
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import EntryPoint
 from itertools import pairwise
 from pathlib import Path
 
 from knowngood.host.run_folders import is_output, within_output
 from knowngood.inputs.probes import local_imports, module_files
 from knowngood.model.redact import is_private, is_private_file, redact, redact_excerpt
-from knowngood.model.report import PATH_WORD, name_in_repro
+from knowngood.model.report import PATH_WORD, SCRIPTS, name_in_repro
 from knowngood.model.stack import Probe
 from knowngood.wheels.outline import imported
 
@@ -37,11 +39,13 @@ class _NotPortable(Exception):
     """The probe's files are too many, too large, private or unknown."""
 
 
-def repro_files(probe: Probe, env: Mapping[str, str] | None = None) -> Mapping[str, bytes] | None:
+def repro_files(
+    probe: Probe, env: Mapping[str, str] | None = None, scripts: Sequence[EntryPoint] = ()
+) -> Mapping[str, bytes] | None:
     """Contents by relative path, or None if the probe can't be copied elsewhere.
 
     Modules are also looked for on the `PYTHONPATH` of `env`, and a settings file that one of its
-    variables names is taken too.
+    variables names is taken too. So is each of the project's console `scripts` that is mentioned.
     """
     saved = {_DEPLOYMENT: probe.deployment.public().as_json().encode()} if probe.deployment else {}
     for name, path in _settings_files(probe, env or {}).items():
@@ -52,7 +56,7 @@ def repro_files(probe: Probe, env: Mapping[str, str] | None = None) -> Mapping[s
         files = (probe.script, *probe.support)
         return {file.relative_to(root).as_posix(): file.read_bytes() for file in files} | saved
     try:
-        return saved | _Collector(probe, _import_path(probe, env or {})).gather()
+        return saved | _Collector(probe, _import_path(probe, env or {})).gather(scripts)
     except (_NotPortable, OSError):
         return None
 
@@ -107,7 +111,7 @@ class _Collector:
         self.paths: dict[str, Path] = {}
         self.size = 0
 
-    def gather(self) -> dict[str, bytes]:
+    def gather(self, scripts: Sequence[EntryPoint]) -> dict[str, bytes]:
         for pattern in self.probe.inputs or ():
             for match in sorted(glob.iglob(pattern, root_dir=self.folder, recursive=True)):
                 if "__pycache__" not in match and not within_output(self._at(match), self.folder):
@@ -118,14 +122,29 @@ class _Collector:
             raise _NotPortable
         if self.words & {"pytest", "py.test"}:
             self._pytest_files()
-        self._from_import_path()
-        return {name: path.read_bytes() for name, path in self.paths.items()}
+        used = [script for script in scripts if self._mentions(script.name)]
+        self._from_import_path([script.module for script in used])
+        started = {f"{SCRIPTS}/{script.name}": _starter(script) for script in used}
+        return {name: path.read_bytes() for name, path in self.paths.items()} | started
 
-    def _from_import_path(self) -> None:
+    def _mentions(self, program: str) -> bool:
+        """In Python, only as the start of a string: a script often has its package's name."""
+        name = re.escape(program.encode())
+        return program in self.words or any(
+            re.search(
+                rb"""["']%s["' ]""" % name if path.suffix == ".py" else rb"\b%s\b" % name,
+                path.read_bytes(),
+            )
+            for path in self.paths.values()
+            if path.name not in _PYTEST_SETTINGS
+        )
+
+    def _from_import_path(self, modules: Sequence[str]) -> None:
         if not self.import_path:
             return
         command = self.probe.command
         wanted = [p for file in self.paths.values() for p in _imports(file)]
+        wanted += [tuple(module.split(".")) for module in modules]
         for before, argument in pairwise(command):
             wanted += [(*argument.split("."), "__main__")] if before == "-m" else []
             wanted += imported(argument) if before == "-c" else []
@@ -201,6 +220,12 @@ class _Collector:
             file = self.folder / name
             if file.is_file() and mark in file.read_bytes():
                 self._take(file)
+
+
+def _starter(script: EntryPoint) -> bytes:
+    first = script.attr.partition(".")[0]
+    lines = "import sys", f"from {script.module} import {first}", f"sys.exit({script.attr}())"
+    return "\n".join(("#!/usr/bin/env python", *lines, "")).encode()
 
 
 def _imports(file: Path, package: tuple[str, ...] = ()) -> list[tuple[str, ...]]:

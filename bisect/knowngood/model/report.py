@@ -15,6 +15,8 @@ from knowngood.model.pins import Metadata, Pins
 from knowngood.model.stack import Probe
 from knowngood.model.trigger import Trigger
 
+SCRIPTS = "project-scripts"
+"""The folder of a repro that holds its project's console scripts, and goes on the PATH."""
 PATH_WORD = re.compile(r"""[^\s'"`=;&|<>(),:]+""")
 """What may be a path inside an argument such as `--config=a.ini`, `t.py::test` or a shell line."""
 

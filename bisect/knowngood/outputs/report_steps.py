@@ -29,7 +29,7 @@ class Steps:
         else:
             needs, also = "files that couldn't be carried along", ""
             if report.projects:
-                needs += ", or the project's scripts or metadata"
+                needs += ", or the project's metadata"
                 also = f", then {', '.join(report.projects)} (`pip install --no-deps -e .`)"
             yield (
                 f"There is no `repro.py`: the command needs {needs}. "

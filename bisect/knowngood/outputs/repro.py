@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 from knowngood.model.origins import is_source
 from knowngood.model.redact import is_private, redact, redact_file
-from knowngood.model.report import PATH_WORD, name_in_repro
+from knowngood.model.report import PATH_WORD, SCRIPTS, name_in_repro
 from knowngood.model.sources import Sources, placeholders
 from knowngood.model.stack import Probe
 from knowngood.model.wording import spell_time
@@ -120,6 +120,11 @@ def repro_script(
         *(f"\nFILES[{_json(name)}] = {literal}" for name, literal in literals.items()),
     ]
     runner = _CASES_RUNNER + _RUNNER.replace("subprocess.run(", "run_cases(") if cases else _RUNNER
+    if any(name.startswith(f"{SCRIPTS}/") for name in files):
+        on_path = (
+            f'    env["PATH"] = os.path.join(folder, "{SCRIPTS}") + os.pathsep + env["PATH"]\n'
+        )
+        runner = runner.replace("    try:\n", f"{on_path}    try:\n", 1)
     return "\n".join(lines) + "\n" + runner
 
 

@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.metadata import PathDistribution
+from importlib.metadata import EntryPoint, PathDistribution
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -52,6 +52,7 @@ class Editable:
     wheel: Path
     folders: tuple[Path, ...]
     """Those that it puts on the import path."""
+    scripts: tuple[EntryPoint, ...]
 
 
 def build_editable(folder: Path, uv: Uv, sources: Sources) -> Editable:
@@ -73,6 +74,7 @@ def build_editable(folder: Path, uv: Uv, sources: Sources) -> Editable:
             raise Uninstallable(f"its version, {installed.version}, is not valid") from None
         members = dict(_installed_files(info, venv, mirror))
         members |= _added_modules(copy, folder, re.sub(r"\W", "_", f"_built_{installed.name}"))
+        scripts = tuple(installed.entry_points.select(group="console_scripts"))
         tag = re.findall(r"(?m)^Tag: (\S+)", (info / "WHEEL").read_text())[-1]
         packed = write_wheel(Path(made, f"{name}-{tag}.whl"), info.name, members)
         # By its contents, since another run may be installing the last one.
@@ -81,7 +83,8 @@ def build_editable(folder: Path, uv: Uv, sources: Sources) -> Editable:
         packed.replace(wheel)
     texts = (v for k, v in members.items() if k.endswith(".pth") and isinstance(v, bytes))
     lines = (os.fsdecode(line) for text in texts for line in text.splitlines())
-    return Editable(wheel, tuple(Path(s) for s in lines if os.path.isabs(s) and os.path.isdir(s)))
+    folders = tuple(Path(s) for s in lines if os.path.isabs(s) and os.path.isdir(s))
+    return Editable(wheel, folders, scripts)
 
 
 def _install(uv: Uv, venv: Path, copy: Path, sources: Sources) -> None:
