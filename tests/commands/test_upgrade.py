@@ -88,6 +88,18 @@ def test_a_deployments_variables_outrank_both_locks(kg):
     ]
 
 
+def test_an_images_lock_has_its_settings_files_beside_it(kg):
+    kg.write(
+        "image/lock.txt", "# variables: FORMAT=/opt/knowngood/settings/FORMAT/a.yaml\napp==1.0"
+    )
+    words = *CHECK, "2.txt", "--previous", "image/lock.txt", "--probe", "rollout"
+    ran = kg(*words)
+    assert (ran.status, "no copy of that file" in ran.err) == (2, True), ran
+    kg.write("image/settings/FORMAT/a.yaml", "")
+    ran = kg(*words)
+    assert "/image/settings/FORMAT/a.yaml" in ran.result["probes"][0]["notes"][0], ran
+
+
 def test_a_harmful_upgrade_fails_and_drafts_no_report(kg):
     ran = kg(*CHECK, "3.txt", "--previous", "1.txt", "--probe", "rollout")
     upgrade = ran.result["upgrade"]

@@ -20,6 +20,7 @@ from knowngood.model.pins import Pins, spell
 from knowngood.model.progress import Progress
 from knowngood.model.stack import Stack
 from knowngood.model.upgrade import LockVariables, Sides
+from knowngood.outputs.fragment import IN_IMAGE
 
 PinsUnder = Callable[[Session, Limits], Pins]
 
@@ -85,8 +86,8 @@ def beside_previous(
             environment.files,
             session.lab.runner.host(stack.upgrade_probes[0])["python"],
             lease.environment.folder.parent,
-            _variables_of(saved_text(previous), variables, options),
-            _variables_of(saved_text(new.origin) if new else "", variables, options),
+            _variables_of(previous, variables, options),
+            _variables_of(new.origin, variables, options) if new else LockVariables(),
         )
         probes = (replace(p, sides=sides) if p.upgrade else p for p in stack.probes)
         yield replace(stack, probes=tuple(probes))
@@ -110,8 +111,22 @@ def _read(previous: str, scratch: Path, options: Options) -> Limits:
 
 def _variables_of(lock: str, variables: CheckVariables, options: Options) -> LockVariables:
     """A lock's own, in place of the stack's. A plain list of pins states none, and keeps those."""
-    header = LockHeader.parse(lock)
+    header = LockHeader.parse(saved_text(lock))
     if not (header.evidence or header.variables):
         return LockVariables()
     stated = {n: value for n, value in header.variables.items() if value and n not in options.env}
+    stated = {name: _outside_image(value, lock) for name, value in stated.items()}
     return LockVariables(absolute_paths(stated, Path.cwd()), variables.supplied)
+
+
+def _outside_image(value: str, lock: str) -> str:
+    """An image's lock names a settings file as the image sees it. Its copy is beside the lock."""
+    if not value.startswith(f"{IN_IMAGE}/settings/"):
+        return value
+    copy = Path(os.path.expanduser(lock)).absolute().parent / os.path.relpath(value, IN_IMAGE)
+    if not copy.is_file():
+        raise BadInput(
+            f"{lock} names {value}, and no copy of that file is beside it.",
+            "Give the constraints.txt in a whole `image` folder on disk.",
+        )
+    return str(copy)

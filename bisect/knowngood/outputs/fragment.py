@@ -25,7 +25,7 @@ from knowngood.outputs.lock_files import copy_into
 from knowngood.outputs.run_folder import RunFolder
 from knowngood.outputs.shell import flag_words, join, overrides_of, recipe, source_flags
 
-_PLACE = "/opt/knowngood"
+IN_IMAGE = "/opt/knowngood"
 """Where an image keeps the lock, and the files that its variables name."""
 _LINE_BREAK = re.compile(r"[\r\n]")
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -113,7 +113,7 @@ def _variables(env: Mapping[str, str], copies: ImageFiles) -> Iterator[tuple[str
         if os.path.isabs(value) and os.path.isfile(value):
             copy = f"settings/{name}/{_LINE_BREAK.sub('_', Path(value).name)}"
             copies.copy(copy, name, Path(value))
-            yield name, f"{_PLACE}/{copy}"
+            yield name, f"{IN_IMAGE}/{copy}"
         elif not name.startswith("KNOWNGOOD_"):
             yield name, value
 
@@ -167,7 +167,7 @@ def _render(name: str, **values: object) -> str:
     template = Template(
         source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
-    return redact(template.render(place=_PLACE, **values))
+    return redact(template.render(place=IN_IMAGE, **values))
 
 
 def _why_not_set(name: str, value: str) -> str:
