@@ -48,6 +48,8 @@ def explain_new_request(packages: Packages, crash: Crash) -> Finding | None:
     if name is None:
         return None
     installed = packages.likely(name)
+    if caller.wheel and need.name not in (caller.wheel.text(caller.member or "") or ""):
+        return None  # It only passed on what its own caller gave it.
     last = (installed or packages.releases(name))[-1]
     own = need.holder and definitions(packages.wheel(last), need.holder)
     if own or (crash.frames and not installed):
@@ -110,7 +112,10 @@ def explain_hosted(packages: Packages, crash: Crash) -> Finding | None:
     It is written against that package's insides, which change from release to release."""
     if not crash.kind.endswith(("AttributeError", "TypeError")):
         return None
+    need = need_of(crash)
     for name, hosted in packages.hints.hosted.items():
+        if need and need.module and top_module(need.module) != name:
+            continue  # The error says which other package lacks something.
         frames = [frame for frame in crash.frames if not frame.standard][-_MOST_BELOW_HOSTED:]
         if frame := next((f for f in reversed(frames) if hosted["folder"] in f.path), None):
             found = finding(

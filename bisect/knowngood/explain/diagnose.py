@@ -28,6 +28,7 @@ from knowngood.explain.no_fault import explain_advice, explain_setting, explain_
 from knowngood.explain.packages import Packages
 from knowngood.explain.registries import explain_key, explain_supported
 from knowngood.explain.retired import explain_retired
+from knowngood.explain.returns import explain_unpacking
 from knowngood.explain.words import explain_unknown_value
 from knowngood.failures.needs import need_of
 from knowngood.model.errors import ToolError
@@ -50,6 +51,7 @@ _EXPLAINERS = (
     explain_syntax,
     explain_refusal,
     explain_moved_argument,
+    explain_unpacking,
     explain_retyped,
     explain_new_path,
     explain_inherited,
@@ -103,7 +105,7 @@ def diagnose(packages: Packages, issues: Sequence[KnownIssue]) -> Diagnosis:
             found = replace(found, confidence="likely") if crash.handled else found
             moved = frozenset(Requirement(text).name for text in found.requirements)
             general.setdefault(moved or found.cause, found)
-        elif found := explain_advice(crash):
+        elif not errors and (found := explain_advice(crash)):  # Unread wheels clear no pin.
             settings.append(found)
     if len(crashes) > _MOST_CRASHES:
         packages.notes.append(

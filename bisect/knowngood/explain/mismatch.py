@@ -35,6 +35,8 @@ _LONG_AGO = timedelta(days=6 * 365)
 """An application's error that only an older release would have spared is taken for its own bug."""
 _ANCIENT = timedelta(days=5 * 365)
 """A release this much older than the code that failed is not taken to be the one installed."""
+_BEFORE_ITS_TIME = timedelta(days=3 * 365)
+"""A package wasn't written for what a class lost this long before it came out."""
 _VERBS = {"module": "imports", "name": "imports", "global": "uses", "attribute": "uses"}
 _PRESENT = {Answer.YES, Answer.GUARDED}
 
@@ -131,7 +133,7 @@ class _Mismatch:
             return None
         if name == caller.name and not self.installed.releases:
             return None
-        if (chosen := self._range()) is None:
+        if (chosen := self._range()) is None or self._never_meant(chosen):
             return absent.upgrade_caller(caller, need, name) if self.suspect.sure else None
         then, now = chosen.nearest.uploaded, self.failing[-1].uploaded
         if not caller.member and then and now and now - then > _LONG_AGO and not need.module:
@@ -139,6 +141,15 @@ class _Mismatch:
         if self.suspect.guessed and self._may_be_chance(chosen):
             return None
         return self._finding(chosen)
+
+    def _never_meant(self, chosen: VersionRange) -> bool:
+        """The class had the attribute only in releases that the caller wasn't written for. More
+        likely, the caller was handed an object of another class than it expects."""
+        if self.need.kind != "attribute" or chosen.upgrade:
+            return False
+        then, written = chosen.nearest.uploaded, self.caller.release_date
+        too_old = bool(then and written and written - then > _BEFORE_ITS_TIME)
+        return too_old or not self.caller.allows(self.name, [chosen.nearest.version])
 
     def _may_be_chance(self, chosen: VersionRange) -> bool:
         """For a guess: the change is old, or the class may still get the attribute another way."""

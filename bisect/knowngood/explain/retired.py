@@ -21,6 +21,7 @@ _RETIRED = re.compile(
 _SINCE = re.compile(
     r"\b(?:[Ii]n|[Ss]ince|[Aa]s of|[Ff]rom|[Ss]tarting with) (?:the )?(?P<name>[A-Za-z][\w-]+?)??"
     r" ?(?:>= ?|version |[vV])?(?<![A-UW-Za-uw-z\d])(?P<version>\d+(?:\.\d+)+|(?<=[vV])\d+)\b"
+    r"(?!\.\d| ?(?:m?s|sec|second|minute|hour|day)s?\b)"
 )
 _NOT_THAT = re.compile(r"(?i)(?:deprecated|added|introduced|will be \w+) $")
 
@@ -63,8 +64,9 @@ def _as_told(raiser: Caller, sentence: str) -> tuple[Release, Release] | None:
             continue
         since, releases = Version(told["version"]), packages.releases(name)
         before = [r for r in releases if r.version < since]
-        stated = packages.stated.get(name, ())
-        if before and len(before) < len(releases) and not any(v < since for v in stated):
+        installed = packages.installed(name).versions
+        earlier = installed and max(installed) < since  # Then holding it back changes nothing.
+        if before and len(before) < len(releases) and not earlier:
             return before[-1], releases[len(before)]
     return None
 

@@ -12,6 +12,7 @@ from knowngood.explain.ranges import VersionRange, choose_range, in_words
 from knowngood.model.log import USAGE_ERROR, Crash
 from knowngood.model.pins import Release
 from knowngood.model.result import Finding
+from knowngood.wheels.wheel import Wheel
 
 _NEAR = timedelta(days=550)
 """A word that came or went further from the installed release is taken for a coincidence."""
@@ -69,7 +70,7 @@ def _writers(packages: Packages, crash: Crash) -> Iterator[str]:
         # A validator's frames are the last, and the package that set its rules comes before.
         yield from packages.in_frames(crash)[:2] if packages.member(crash.frames[-1]) else ()
         return
-    program = crash.message.partition(":")[0].split()[0]
+    program = crash.message.partition(":")[0]
     phrases = re.findall(r"(?=\b([A-Za-z]+ [a-z]+ [a-z]+)\b)", crash.message)[:_MOST_WORDS]
     for name in list(dict.fromkeys((*packages.named(), *packages.popular())))[:_MOST_WRITERS]:
         for release in (packages.likely(name) or packages.releases(name))[-1:]:
@@ -100,12 +101,15 @@ def other_release(
     if installed and not earlier_too:
         span = [release for release in span if release.version >= installed[0].version]
     span = sorted({*span, *installed}, key=lambda release: release.version)
-    having = packages.where(
-        span, lambda wheel: len(found_in(wheel, words, form)) == len(words), 3, installed[:1]
-    )
+
+    def has_all(wheel: Wheel) -> bool:
+        return len(found_in(wheel, words, form)) == len(words)
+
+    having = packages.where(span, has_all, 3, installed[:1])
     failing = [r for r in installed or span if r not in having]
-    # Beyond the span, releases are taken to be as its end is.
-    beyond = [r for r in releases if r.version > span[-1].version and span[-1] in having]
+    # An open range installs the newest release, which may have lost the words again.
+    later = [r for r in releases if r.version >= span[-1].version and span[-1] in having]
+    beyond = packages.where(later, has_all, 2)[1:]
     before = [r for r in releases if r.version < span[0].version and span[0] in having]
     chosen = choose_range(packages.index, releases, [*before, *having, *beyond], failing)
     if chosen is None or not (chosen.upgrade or earlier_too):

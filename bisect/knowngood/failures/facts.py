@@ -36,7 +36,8 @@ _PYTEST = re.compile(
 )
 _MENTION = re.compile(
     r"(?<![\w./-])([A-Za-z][\w-]{1,40}?)[`*]{0,3}(?:\s?\**[Vv]ersion)?(?: is|:)?"
-    r"(?: +| ?==? ?|-)`?v?(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?post\d)?)"
+    r"(?: +| ?==? ?|-)`?v?(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?post\d)?)",
+    re.ASCII,
 )
 _MOST_PACKAGES = 5000
 _ASSIGNS = re.compile(r"(?:[+$] |export |env |ENV |\w+=\S* )*|.*(?: -e| --env)[ =]")
