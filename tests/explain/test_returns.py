@@ -18,7 +18,8 @@ def test_a_package_s_call_is_followed_through_its_imports(world, names, installe
 
 
 @pytest.mark.parametrize(
-    ("said", "wanted"), [("With peft 2.1:", ["peft<2.0"]), ("With peft 1.1:", []), ("", [])]
+    ("said", "wanted"),
+    [("peft 2.1:", ["peft<2.0"]), ("peft 2.1.post3:", ["peft<2.0"]), ("peft 1.1:", []), ("", [])],
 )
 def test_the_user_s_call_needs_a_named_release_that_would_fail(world, said, wanted):
     publish(world, "peft", TWO, THREE)

@@ -307,8 +307,11 @@ class Packages:
         return tuple(r for r in self.releases(name) if r.version <= installed.stated[-1])[-1:]
 
     def mentioned(self, name: str) -> tuple[Release, ...]:
-        said = self.log.mentioned.get(name, ())
-        return tuple(release for release in self.releases(name) if release.version in said)
+        """Where the index lacks the post-release that is named, another of it stands in."""
+        said, releases = self.log.mentioned.get(name, ()), self.releases(name)
+        bases = {version.base_version for version in said}
+        alike = tuple(release for release in releases if release.version.base_version in bases)
+        return tuple(release for release in releases if release.version in said) or alike[-1:]
 
     def exact_release(self, name: str) -> tuple[Release | None, str]:
         """The one release of a package that the input shows, or else that another package in it
