@@ -108,6 +108,7 @@ def test_in_an_existing_environment_the_passing_side_is_without_the_trigger(kg, 
 def test_a_short_script_that_misses_the_fault_is_not_used(kg, built_in):
     ran, report, script = check(kg, "--deployment", f"{SERVE.partition(' ')[2]} --odd")
     assert report.startswith("# With `--odd`, `VLLM_SAFE unset`: hits are wrong")
+    assert "| Passes | Without it, and with `VLLM_SAFE=1` |" in report
     assert "because a short script didn't show this failure" in report
     assert 'FILES["trip.py"]' in script
     assert not (ran.folder / "reports/trip/repro_gpu.py").exists()

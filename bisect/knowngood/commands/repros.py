@@ -277,7 +277,7 @@ class _Short(_Scripts):
         if self.text(pins, False).count("\n") > MOST_LINES:
             return False
         outcome, failure = self.run(pins, False), self.failure
-        theirs = failure.cases[failure.lost[0]] if failure.lost else failure.error
+        theirs = str(failure.cases[failure.lost[0]]) if failure.lost else failure.error
         if outcome.verdict is not Verdict.FAIL:
             return False
         if message := outcome.error.partition(": ")[2]:

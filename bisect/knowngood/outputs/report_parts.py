@@ -14,6 +14,7 @@ from knowngood.model.outcome import Evidence
 from knowngood.model.pins import Pins, differing
 from knowngood.model.redact import without_credentials
 from knowngood.model.report import Report
+from knowngood.model.trigger import Trigger
 from knowngood.model.wording import counted, first_few
 from knowngood.outputs.evidence import observed, relevant_log, without_paths
 from knowngood.outputs.markdown import code, excerpt, fenced, folded, prose, shortened, table
@@ -112,11 +113,19 @@ class TrialReport:
             yield f"With {pins}{trigger and f' and {trigger}'}, {ending}"
             reduced, repro = self.report.trigger, self.report.repro
             if (reduced and reduced.passes_without) or (repro and repro.switch):
-                rows = [["Passes", "Without it"], ["Fails", trigger.replace("|", "\\|")]]
+                sides = ("Passes", self._without_trigger()), ("Fails", trigger)
+                rows = [[side, text.replace("|", "\\|")] for side, text in sides]
                 yield table(["", "Trigger"], rows)
             yield "Only this environment was tried, so no release is singled out as the cause."
         yield " ".join(self._deployment())
         yield from self._cause()
+
+    def _without_trigger(self) -> str:
+        """Where the trigger changes one of the stack's variables, it passes with that value."""
+        trigger = self.report.trigger or Trigger()
+        changed = [n for n in (*trigger.variables, *trigger.unset) if n in trigger.usual]
+        usual = [code(self._safe(f"{name}={trigger.usual[name]}")) for name in changed]
+        return f"Without it, and with {', '.join(usual)}" if usual else "Without it"
 
     def _deployment(self) -> Iterator[str]:
         trigger = self.report.trigger
