@@ -1,6 +1,7 @@
 """The shipped templates."""
 
 import ast
+from datetime import UTC, datetime
 
 import pytest
 
@@ -10,7 +11,7 @@ from knowngood.model.trigger import Trigger
 from knowngood.outputs.repro import script_header
 from knowngood.outputs.short_repro import MOST_LINES, MOST_LINES_ON_GPU, short_script
 
-HEADER = script_header(["vllm==1", "lmcache==1"], "3.12") + "#\n# [tool.uv]\n" * 2
+HEADER = script_header(["vllm==1", "lmcache==1"], "3.12", exclude_newer=datetime.now(UTC))
 NO_SCRIPT_ON_CPU = {"multimodal", "eviction", "tensor_parallel", "pipeline_parallel"}
 
 
