@@ -83,10 +83,9 @@ def with_python(pythons: Pythons, hunted: Hunted, result: Result) -> Result:
         session = pythons.on(stop.python).session
         culprits = [*result.culprits, stop.culprit]
         with session.optional("The report on the interpreter"):
-            note = why_it_stays(python, stop.python, stop.moved, True)
             fails, failure = stop.culprit.fails, stop.culprit.failure
             drafts[PYTHON] = draft = draft_check_report(
-                session, fails, failure, session.stack.env, name=PYTHON, notes=[note]
+                session, fails, failure, session.stack.env, passes_on=str(python)
             )
             steps.append(f"  for {draft.audience}: {session.folder.shown(draft.report)}")
     return replace(result, culprits=(*culprits,), drafts=drafts, next_steps=(*steps,))

@@ -14,7 +14,7 @@ from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues
 from knowngood.inputs.repro_files import repro_env
 from knowngood.lab.environments import Venv
-from knowngood.model.culprit import Culprit
+from knowngood.model.culprit import PYTHON, Culprit
 from knowngood.model.known_issue import KnownIssue, citations, issue_behind
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
@@ -46,12 +46,11 @@ def draft_check_report(
     failure: Outcome,
     usual: Mapping[str, str],
     existing: Venv | None = None,
-    name: str = "",
-    notes: Sequence[str] = (),
+    passes_on: str = "",
 ) -> Draft:
     """For a failure whose boundary isn't known. `usual` holds the stack's own variables.
 
-    `name` is its folder's, in place of the probe's.
+    With `passes_on`, the interpreter is the culprit, and that is the last Python that works.
     """
     contents = contents_of(session.catalog, {} if existing else pins)
     to = audience(failure, pins, contents.metadata, read_forms(), contents.modules)
@@ -71,8 +70,9 @@ def draft_check_report(
             in_place = run_in_place if existing else None
             repro = make_repro(session, Subject(reduced, pins, reduced.probe.needs, None, in_place))
         report = _report(session, to, reduced, pins, repro)
-    report = replace(report, notes=tuple(notes))
-    return write_report(session.folder, name or re.sub(r"\W", "_", failure.probe), report)
+    report = replace(report, passes_on=passes_on)
+    name = PYTHON if passes_on else re.sub(r"\W", "_", failure.probe)
+    return write_report(session.folder, name, report)
 
 
 def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:

@@ -119,5 +119,7 @@ class Report:
     env: Mapping[str, str] = field(default_factory=dict)
     passed: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The variables of `--pass-env`. Their names are shown, and their values hidden."""
+    passes_on: str = ""
+    """Where the interpreter is the culprit: the Python on which the same releases pass."""
     notes: tuple[str, ...] = ()
     """Whatever else limits the claim, such as stand-ins for pins."""

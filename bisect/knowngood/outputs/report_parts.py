@@ -75,6 +75,8 @@ class TrialReport:
         trigger = self._with_trigger(_MOST_NAMED)
         if self.culprit is None:
             error = f"{cases}: {self._error(100)}" if cases else self._error(100)
+            if self.report.passes_on:
+                return f"On Python {self.report.python}: {error}"
             if trigger:
                 return f"With {trigger}: {error} ({self._involved()})"
             return f"{error} with {self._involved()}" if self._involved() else error
@@ -116,7 +118,12 @@ class TrialReport:
                 sides = ("Passes", self._without_trigger()), ("Fails", trigger)
                 rows = [[side, text.replace("|", "\\|")] for side, text in sides]
                 yield table(["", "Trigger"], rows)
-            yield "Only this environment was tried, so no release is singled out as the cause."
+            yield (
+                f"The same releases pass on Python {self.report.passes_on}, and fail on Python "
+                f"{self.report.python}: the interpreter is the cause."
+                if self.report.passes_on
+                else "Only this environment was tried, so no release is singled out as the cause."
+            )
         yield " ".join(self._deployment())
         yield from self._cause()
 
