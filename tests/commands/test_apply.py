@@ -109,3 +109,17 @@ def test_a_commit_is_held_back_in_the_member_that_asks_for_it(kg, index, tmp_pat
     assert commits[0] in (kg.folder / "uv.lock").read_text()
     assert 'dependency-name: "acme"' in ran.out
     uv(kg, "lock", "--check")
+
+
+def test_with_a_metric_the_tools_own_choice_must_be_as_fast(kg, index):
+    for version, cost in ("1.0", 1), ("2.0", 5), ("3.0", 5):
+        index.add("lib", version, {"lib.py": f"print('cost', {cost})"})
+    kg.write("in.in", "lib")
+    kg.write("out.txt", text := "#    pip-compile in.in -o out.txt\nlib==3.0\n")
+    (kg.folder / kg.write("bin/pip-compile", "#!/bin/sh\necho lib==2.0 > out.txt")).chmod(0o755)
+    ends = "--good", kg.write("good.txt", "lib==1.0"), "--bad", "out.txt"
+    command = "sh", "-c", "cat $VIRTUAL_ENV/lib/*/site-packages/lib.py"
+    path = f"{kg.folder / 'bin'}:{kg.env['PATH']}"
+    ran = kg("bisect", *ends, "--metric", r"cost', (\d)", "--apply", "--", *command, PATH=path)
+    assert (ran.status, "differs from the hunt's in lib" in ran.out) == (1, True), ran
+    assert (kg.folder / "out.txt").read_text() == text

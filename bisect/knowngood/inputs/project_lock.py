@@ -70,7 +70,7 @@ def _uv_places(lock: Mapping[str, Any]) -> dict[str, list[tuple[str, ...]]]:
         is_root = "." in package.get("source", {}).values()
         if not is_root and package["name"] not in members:
             continue
-        member = () if is_root else ("--package", package["name"])
+        member: tuple[str, ...] = () if is_root else ("--package", package["name"])
         tables = {member: package.get("dependencies", ())}
         for flag, key in ("--optional", "optional-dependencies"), ("--group", "dev-dependencies"):
             tables |= {(*member, flag, name): needs for name, needs in package.get(key, {}).items()}
