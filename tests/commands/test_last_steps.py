@@ -17,7 +17,7 @@ HUNT = ("bisect", "--good", "lib==1.0", "--bad", "lib==1.1", "--", "python", "ch
 @pytest.mark.parametrize(
     ("words", "steps", "status", "missing"),
     [
-        (HUNT, ["hunt.find_fix", "reports.make_repro"], 0, ["an upgrade", "The repro"]),
+        (HUNT, ["fixes.find_fix", "reports.make_repro"], 0, ["an upgrade", "The repro"]),
         (
             ("bisect", "stack.toml"),
             ["reports.make_repro", "reports.write_report", "stack_answer.write_fragment"],

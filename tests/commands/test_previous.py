@@ -38,8 +38,8 @@ def test_a_refresh_moves_only_what_it_must_and_says_what_happened(kg, index):
     ran, title = refresh()
     assert (title, ran.result["changes"]) == ("## A new release was rejected (app 2.0)", [])
     held = ran.read("summary.md").partition("### Held back")[2]
-    assert "**app 2.0**: `smoke fails: RuntimeError: broken" in held
-    assert "**lib 2.0**: `fails smoke: ValueError: drift" in held
+    assert "| app | 2.0 | `smoke fails: RuntimeError: broken" in held
+    assert "| lib | 2.0 | `fails smoke: ValueError: drift" in held
 
     index.add("app", "3.0", requires=["lib", "other"], uploaded="2024-06-01")
     ran, title = refresh()

@@ -172,10 +172,15 @@ def test_wrong_ends_have_a_status_of_their_own():
 
 
 def test_a_coin_toss_blames_nobody():
+    """Its good end fails four runs in a row once in 16, and is then said to fail."""
+    statuses = []
     for seed in range(200):
         rng = random.Random(seed)
         hunted = hunt(*simple(lambda at, r=rng: r.choice([passes(), fails("x")]), a=6, b=6))
-        assert (hunted.status, hunted.culprits) == (Status.INCONCLUSIVE, ()), seed
+        assert not hunted.culprits, seed
+        statuses.append(hunted.status)
+    assert set(statuses) == {Status.INCONCLUSIVE, Status.GOOD_FAILS}
+    assert statuses.count(Status.GOOD_FAILS) < 200 / 8
 
 
 def test_a_time_out_fails_only_when_the_bad_end_hangs():

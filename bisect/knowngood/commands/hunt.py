@@ -116,6 +116,7 @@ def _run(pythons: Pythons, request: HuntOptions) -> Result:
     listed = listed_in(setup.good_state), listed_in(setup.bad_state)
     if names := answer_rests_on(pythons.ends, answer, *listed):
         answer = HuntAnswer(Status.INCONCLUSIVE, why=not_as_listed(names, answer.why))
+        steps = steps or _advice(setup, first.session.lab.trial(good))
     of_lock = () if answer.pins is None else hunted.setup.notes
     notes += [*answer.notes, *of_lock, *of_ends, *source_notes(session.index)]
     hunted = replace(hunted, answer=replace(answer, notes=tuple(notes)), steps=tuple(steps))

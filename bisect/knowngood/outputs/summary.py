@@ -82,8 +82,8 @@ def _summary(
         blocks.append(f"<details><summary>{count}</summary>\n\n{_table(others)}\n\n</details>")
     if rejected:
         blocks += ["### Rejected", "\n".join(_rejected(rejected))]
-    if held := [f"- **{name}**: {code(why)}" for name, why in _held_back(result)]:
-        blocks += ["### Held back", "\n".join(held)]
+    if held := [_held_row(releases, why) for releases, why in _held_back(result)]:
+        blocks += ["### Held back", table(["Package", "Not taken", "Why"], held)]
     if lock and result.status is Status.FOUND:
         after = header_of((*condition_fields(lock), *evidence_fields(lock)))
         if variables := list(_variable_changes(before, after)):
@@ -112,6 +112,11 @@ def _held_back(result: Result) -> Iterator[tuple[str, str]]:
         for culprit in (c for c in result.culprits if c.name not in rejected):
             failure = culprit.failure
             yield culprit.change, shortened(f"{failure.probe} fails: {failure.error}")
+
+
+def _held_row(releases: str, why: str) -> list[str]:
+    name, _, versions = releases.rpartition(" ")
+    return [name, versions, code(why).replace("|", r"\|")]
 
 
 def _variable_changes(before: LockHeader, after: LockHeader) -> Iterator[str]:
