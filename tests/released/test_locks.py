@@ -69,8 +69,9 @@ def test_previous_reads_what_a_shipped_lock_had_seen(project, released, name):
     lock = project.write("lock.txt", stored(project, released, name) + "vllm==0.25.1\n")
     ran = project("bisect", project.write("toy.toml", stack), "--previous", lock)
     assert ran.status == 0, ran
-    assert "vllm 0.36.0" in ran.read("summary.md")
-    assert "vllm 0.35.0" not in ran.read("summary.md")
+    news = ran.read("summary.md").partition("### Held back")[0]
+    assert "vllm 0.36.0" in news
+    assert "vllm 0.35.0" not in news
 
 
 @pytest.mark.parametrize("name", ["constraints.txt", "constraints-short.txt", *SHIPPED])
