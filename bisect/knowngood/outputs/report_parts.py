@@ -147,7 +147,7 @@ class TrialReport:
     def _cause(self) -> Iterator[str]:
         culprit, known = self.culprit, self.report.known
         if known:
-            yield f"**Cause**, as found earlier: {known.details or prose(known.cause)}"
+            yield f"**Cause**, from earlier work: {known.details or prose(known.cause)}"
         if culprit and culprit.commit:
             yield f"**First bad commit:** {_commit(culprit.commit)}"
         elif culprit and culprit.commit_range:
@@ -293,4 +293,4 @@ def _isolation(culprit: Culprit) -> Iterator[str]:
     if not culprit.apart:
         yield f"No trial could part {name} from the other pins that differ: any may be at fault."
     elif any(other in passes and other in fails for other in differing(passes, fails, name)):
-        yield f"A further trial, with only {name} moved, puts the fault in it."
+        yield f"A further trial, with only {name} moved, shows that it sets the failure off."
