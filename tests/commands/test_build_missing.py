@@ -1,6 +1,7 @@
 """Dependencies that have no wheel, from end to end."""
 
 import contextlib
+import json
 import os
 import pty
 import subprocess
@@ -73,7 +74,7 @@ def test_all_are_named_at_once_and_the_printed_command_builds_each_once(kg, anci
 
 
 def test_a_terminal_is_asked_once(kg, ancient):
-    words, _ = kg.command(*HUNT, "--", "false")
+    words, folder = kg.command(*HUNT, "--", "false")
     ours, theirs = pty.openpty()
     env = kg.env | {"TERM": "xterm"}
     with subprocess.Popen(
@@ -87,7 +88,8 @@ def test_a_terminal_is_asked_once(kg, ancient):
                 screen += chunk
     os.close(ours)
     assert screen.count(b"[y/n]") == 1
-    assert b"Building outer 1.0 from source" in screen
+    # Without the builds, it would stop before any trial.
+    assert json.loads((folder / "result.json").read_text())["status"] == "good_fails", screen
 
 
 def test_a_release_that_does_not_build_is_stepped_over_but_not_by_years(kg, index):

@@ -44,7 +44,8 @@ class _Shown(Progress):
         self._console.print(Text(plain(text)), soft_wrap=True)
 
     def confirm(self, question: str) -> bool:
-        if not (self._status and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        # Beside a spinner, sys.stderr is rich's proxy, which in older releases is no terminal.
+        if not (self._status and sys.stdin and sys.stdin.isatty() and self._console.file.isatty()):
             return False
         self._status.stop()
         try:
