@@ -163,6 +163,8 @@ def main():
     prompt = {"prompt_token_ids": random.Random(0).choices(range(10, 1000), k=629)}
     stored = {"prompt": {**prompt, "cache_salt": "tenant a"}}
     other = {"prompt": {**prompt, "cache_salt": "tenant b"}}
+    if not TRIGGER:  # Then only their tokens tell the two requests apart.
+        stored, other = {"prompt": prompt}, {"prompt": {k: v[::-1] for k, v in prompt.items()}}
     ask(llm, **stored)
     for number in 1, 2:
         print(f"During: hit {number} on a stored prompt of 629 tokens")
@@ -170,7 +172,7 @@ def main():
             how = "misses the cache" if number == 1 else "hits only once"
             fail(f"a stored prompt {how}", "512 cached tokens or more", cached)
     print("During: a request for the stored prompt, with a new cache_salt")
-    if TRIGGER and (cached := ask(llm, **other).num_cached_tokens):
+    if cached := ask(llm, **other).num_cached_tokens:
         fail("tenants with different cache_salt share entries",
              "no hit", f"{cached} tokens come from the cache")
 

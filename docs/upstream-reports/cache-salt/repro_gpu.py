@@ -51,6 +51,8 @@ llm = start(max_model_len=4096)
 prompt = {"prompt": "The password is walrus. " + "The sky is blue. " * 200 + "The password is"}
 stored = {"prompt": {**prompt, "cache_salt": "tenant a"}}
 other = {"prompt": {**prompt, "cache_salt": "tenant b"}}
+if not TRIGGER:  # Then only their tokens tell the two requests apart.
+    stored, other = {"prompt": prompt}, {"prompt": {k: v[::-1] for k, v in prompt.items()}}
 expected = ask(llm, **stored).outputs[0].text.split()[:1]
 for number in 1, 2:
     hit = ask(llm, **stored)
@@ -59,8 +61,7 @@ for number in 1, 2:
         fail("a stored prompt misses the cache", "a hit", "0 cached tokens")
     if hit.outputs[0].text.split()[:1] != expected:
         fail("a cache hit changes the model's output", expected, hit.outputs[0].text)
-print("During: a request for the stored prompt, with a new cache_salt")
-if TRIGGER and (cached := ask(llm, **other).num_cached_tokens):
+if cached := ask(llm, **other).num_cached_tokens:
     fail("tenants with different cache_salt share entries",
          "no hit", f"{cached} tokens come from the cache")
 print("It passes.")

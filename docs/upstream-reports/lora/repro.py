@@ -166,6 +166,8 @@ def main():
     from vllm.lora.request import LoRARequest
     stored = {"prompt": prompt}
     other = {"prompt": prompt, "lora_request": LoRARequest("b", 2, "adapter")}
+    if not TRIGGER:  # Then only their tokens tell the two requests apart.
+        stored, other = {"prompt": prompt}, {"prompt": {k: v[::-1] for k, v in prompt.items()}}
     ask(llm, **stored)
     for number in 1, 2:
         print(f"During: hit {number} on a stored prompt of 629 tokens")
@@ -173,7 +175,7 @@ def main():
             how = "misses the cache" if number == 1 else "hits only once"
             fail(f"a stored prompt {how}", "512 cached tokens or more", cached)
     print("During: a request for the stored prompt, with a new adapter")
-    if TRIGGER and (cached := ask(llm, **other).num_cached_tokens):
+    if cached := ask(llm, **other).num_cached_tokens:
         fail("a LoRA adapter is served the base model's KV",
              "no hit", f"{cached} tokens come from the cache")
 

@@ -63,6 +63,8 @@ safetensors.torch.save_file({
 from vllm.lora.request import LoRARequest
 stored = {"prompt": prompt}
 other = {"prompt": prompt, "lora_request": LoRARequest("b", 2, "adapter")}
+if not TRIGGER:  # Then only their tokens tell the two requests apart.
+    stored, other = {"prompt": prompt}, {"prompt": {k: v[::-1] for k, v in prompt.items()}}
 expected = ask(llm, **stored).outputs[0].text.split()[:1]
 for number in 1, 2:
     hit = ask(llm, **stored)
@@ -71,8 +73,7 @@ for number in 1, 2:
         fail("a stored prompt misses the cache", "a hit", "0 cached tokens")
     if hit.outputs[0].text.split()[:1] != expected:
         fail("a cache hit changes the model's output", expected, hit.outputs[0].text)
-print("During: a request for the stored prompt, with a new adapter")
-if TRIGGER and (cached := ask(llm, **other).num_cached_tokens):
+if cached := ask(llm, **other).num_cached_tokens:
     fail("a LoRA adapter is served the base model's KV",
          "no hit", f"{cached} tokens come from the cache")
 print("It passes.")
