@@ -35,21 +35,19 @@ class Recorder:
     session: Session
     path: Path
     text: str
+    header: LockHeader
 
     @classmethod
     def open(cls, session: Session, path: Path, existing: bool) -> "Recorder":
         """Refuses, before any probe runs, a check that would not be evidence for this lock."""
-        recorder = cls(session, path, read_text(path))
+        text = read_text(path)
+        recorder = cls(session, path, text, LockHeader.parse(text))
         for why, step in recorder._objections(existing):
             raise BadInput(f"--record can't write to {shown(path)}: {why}.", step)
         return recorder
 
-    @property
-    def _header(self) -> LockHeader:
-        return LockHeader.parse(self.text)
-
     def _objections(self, existing: bool) -> Iterator[tuple[str, str]]:
-        session, header = self.session, self._header
+        session, header = self.session, self.header
         same_flags = "Give the check the stack and the flags that made the lock."
         if not header.is_full_lock:
             yield "it is not a full lock by knowngood", "Give the constraints.txt of a search."
@@ -77,7 +75,7 @@ class Recorder:
 
     def record(self, result: Result) -> Result:
         """The check's result, with what became of the lock."""
-        name, before = shown(self.path), self._header
+        name, before = shown(self.path), self.header
         if result.status is not Status.PASS:
             return _with_step(result, f"Nothing was recorded in {name}.")
         if result.changes:
@@ -100,11 +98,11 @@ class Recorder:
     def _gpus_passed(self, result: Result) -> set[str]:
         """A host has one kind of GPU, so a lock for several gathers them from several checks."""
         devices = [o.device for o in result.probes if o.device and result.evidence is Evidence.GPU]
-        return {*self._header.gpus_passed, *(device.capability for device in devices)}
+        return {*self.header.gpus_passed, *(device.capability for device in devices)}
 
     def _lock(self, result: Result) -> Lock:
         """The evidence as a search for the lock's own target would state it."""
-        session, header = self.session, self._header
+        session, header = self.session, self.header
         settings, coverage = session.lab.settings, result.coverage
         gpus, passed = header.gpus or session.target.gpus, self._gpus_passed(result)
         target = replace(session.target, gpus=tuple(gpu for gpu in gpus if gpu not in passed))
