@@ -20,6 +20,7 @@ from knowngood.wheels.record import Row
 
 DAMAGED = re.compile(r"bad marshal data|marshal data too short|EOF read where|Non-code object in")
 """What Python says of a compiled module that is cut short or garbled."""
+_NEVER_IMPORTED = ("__pycache__", "test", "tests", "idlelib", "turtledemo")
 
 
 def link(
@@ -37,11 +38,25 @@ def link(
     shared = {site / top: sorted(wheels) for top, wheels in fillers.items() if top.isidentifier()}
     for source, identity in {python.stdlib: [python.build], **shared}.items():
         kept = store / f"{source.name}-{digest(identity)[:20]}"
+        if source == python.stdlib and not kept.exists():
+            _link_compiled(source, kept)
         kept.mkdir(parents=True, exist_ok=True)
         mirror = prefix / source.relative_to(source.anchor)
         mirror.parent.mkdir(parents=True, exist_ok=True)
         if not mirror.exists():
             mirror.symlink_to(kept)
+
+
+def _link_compiled(stdlib: Path, kept: Path) -> None:
+    """The interpreter came with bytecode, which a prefix hides. Python replaces a stale link."""
+    for folder, below, _ in os.walk(stdlib):
+        below[:] = [name for name in below if name.isidentifier() and name not in _NEVER_IMPORTED]
+        mirror = kept / os.path.relpath(folder, stdlib)
+        with contextlib.suppress(OSError):  # It has none, or another run is doing the same.
+            names = [name for name in os.listdir(f"{folder}/__pycache__") if ".opt-" not in name]
+            mirror.mkdir(parents=True, exist_ok=True)
+            for name in names:
+                os.symlink(f"{folder}/__pycache__/{name}", f"{mirror}/{name}")
 
 
 def forget(prefix: Path, tops: Container[str] | None = None) -> None:

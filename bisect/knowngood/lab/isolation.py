@@ -103,12 +103,13 @@ def _escapes(probe: Probe, environment: Venv, trace: Trace, scratch: Path) -> It
     own = {environment.folder.resolve(), environment.python.parent.resolve().parent}
     sites = {site.resolve() for top in own for site in top.glob("lib/python*/*-packages")}
     inside = any(Path(prefix).resolve() in own for prefix in trace.pythons)
-    for site, module in sorted(trace.modules):
-        place = Path(site).resolve()
-        inside = inside or place in sites
+    places = {site: Path(site).resolve() for site in {site for site, _ in trace.modules}}
+    inside = inside or not sites.isdisjoint(places.values())
+    for site, module in sorted(ran for ran in trace.modules if places[ran[0]] not in sites):
+        place = places[site]
         # A test may make an environment of its own, in any run's TMPDIR.
         temporary = re.match(rf"{re.escape(str(scratch.resolve().parent))}/\w+/tmp/", str(place))
-        shadows = place not in sites and any((own_site / module).exists() for own_site in sites)
+        shadows = any((own_site / module).exists() for own_site in sites)
         if shadows and not temporary and not module.startswith(("_", "sitecustomize")):
             yield f"{site}/{module}"
     if not inside:

@@ -34,9 +34,11 @@ def stamps(
     folder, home = folder.resolve(), Path.home()
     found: dict[str, str] = {}
     for text in sorted(paths):
+        if NOT_INPUT.search(text):
+            continue
         path = Path(text)
         foreign = _SYSTEM.match(text) and not path.is_relative_to(folder)
-        if foreign or NOT_INPUT.search(text) or any(map(path.is_relative_to, ours)):
+        if foreign or any(map(path.is_relative_to, ours)):
             continue
         if len(found) == _MOST_FILES:
             return {".": _UNKNOWN}
