@@ -6,7 +6,8 @@ from dataclasses import replace
 from packaging.version import Version
 
 from knowngood.commands.session import Session
-from knowngood.explain.clues import contents_of, used_by
+from knowngood.explain.clues import contents_of, used_by, uses
+from knowngood.failures.needs import need_of
 from knowngood.failures.reader import crash_of, installed_files
 from knowngood.model.culprit import Culprit
 from knowngood.model.log import module_of
@@ -65,9 +66,11 @@ def _newly_demanded(session: Session, culprit: Culprit, contents: Contents) -> d
 def _first_without_failing_line(
     catalog: Catalog, culprit: Culprit, contents: Contents, callers: list[str]
 ) -> dict[str, Version]:
-    """For each caller: its first release that no longer has its innermost line of the traceback."""
+    """For each caller: its first release that no longer has its innermost line of the traceback,
+    or whose file there has changed how often it uses the name that the error misses."""
     lines: dict[str, tuple[str, str]] = {}
-    for frame in crash_of(culprit.failure).frames:
+    need = need_of(crash := crash_of(culprit.failure))
+    for frame in crash.frames:
         if frame.member and frame.source and frame.source in contents.text(frame.member):
             lines[contents.owner(module_of(frame.member)) or ""] = frame.member, frame.source
     wheels = Wheels(catalog.index)
@@ -75,9 +78,10 @@ def _first_without_failing_line(
     def first_without(name: str, path: str, source: str) -> dict[str, Version]:
         releases = _newer(catalog, name, culprit.fails[name])
         newer = [wheels.get(release.wheel) for release in releases if release.wheel]
-        position = bisect_left(
-            newer, True, key=lambda wheel: source not in (wheel.text(path) or "")
-        )
+        position = bisect_left(newer, True, key=lambda w: source not in (w.text(path) or ""))
+        if position == len(newer) and need and (now := uses(need.source_name, contents.text(path))):
+            word = need.source_name
+            position = bisect_left(newer, True, key=lambda w: uses(word, w.text(path) or "") != now)
         return {name: newer[position].version} if position < len(newer) else {}
 
     found = (first_without(name, *lines[name]) for name in callers if name in lines)

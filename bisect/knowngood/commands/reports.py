@@ -10,12 +10,14 @@ from knowngood.commands.repros import Subject, make_repro
 from knowngood.commands.session import Session
 from knowngood.commands.triggers import Reduced, reduce_trigger
 from knowngood.explain.clues import contents_of, used_by
+from knowngood.failures.reader import installed_files
 from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues
 from knowngood.inputs.repro_files import repro_env
 from knowngood.lab.environments import Venv
 from knowngood.model.culprit import PYTHON, Culprit
 from knowngood.model.known_issue import KnownIssue, citations, issue_behind
+from knowngood.model.log import module_of
 from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
 from knowngood.model.report import Audience, Report, Repro
@@ -28,11 +30,13 @@ from knowngood.outputs.report_audience import audience
 def draft_reports(
     session: Session, culprits: Sequence[Culprit], notes: Sequence[str] = ()
 ) -> dict[str, Draft]:
-    drafts = {}
-    for culprit in culprits:
+    def draft(culprit: Culprit) -> Draft | None:
         with session.optional(f"The report on {culprit.name}"):
-            drafts[culprit.name] = _draft(session, culprit, notes)
-    return drafts
+            return _draft(session, culprit, notes)
+        return None
+
+    drafts = zip(culprits, session.lab.side_by_side(draft, culprits), strict=True)
+    return {culprit.name: made for culprit, made in drafts if made}
 
 
 def known_issues(session: Session, pins: Pins, failure: str = "") -> list[str]:
@@ -98,7 +102,11 @@ def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:
                     lambda probe: lab.survey(culprit.passes, probe).passed,
                 )
             used = used_by(reduced.probe, lab.settings.env, contents)
-            repro = make_repro(session, Subject(reduced, culprit.fails, used, culprit))
+            frames = map(module_of, installed_files(culprit.failure.output))
+            ran = [
+                name for name in contents.owners([culprit.failure.runner, *frames]) if name in used
+            ]
+            repro = make_repro(session, Subject(reduced, culprit.fails, used, culprit, ran=ran))
         report = _report(session, to, reduced, culprit.fails, repro)
     report = replace(
         report,

@@ -41,6 +41,8 @@ class Subject:
     """None for a failed check, whose passing side is the same pins without the trigger."""
     run_in_place: Callable[[str], Outcome] | None = None
     """Runs a script in the user's own environment, which uv may be unable to build again."""
+    ran: Sequence[str] = ()
+    """Those of `used` that are in its traceback, or that ran its tests."""
 
 
 def make_repro(session: Session, subject: Subject) -> Repro | None:
@@ -121,6 +123,9 @@ class _Scripts(ABC):
         return self.run(pins, True).passed
 
     def reproduces(self, pins: ReproPins) -> bool:
+        if self.subject.culprit and self.session.lab.settings.jobs > 1:
+            sides = self.fails, self.passes
+            return all(self.session.lab.side_by_side(lambda side: side(pins), sides))
         return self.fails(pins) and self.passes(pins)
 
     def run(self, pins: ReproPins, passing: bool) -> Outcome:
@@ -151,6 +156,7 @@ class _Scripts(ABC):
             self._resolve,
             self.reproduces,
             shrink=self.failure.seconds <= CHEAP_SECONDS,
+            ran=subject.ran,
         )
 
     def repro(self, pins: ReproPins) -> Repro:
@@ -291,7 +297,7 @@ class _Short(_Scripts):
         return self._has_passing_side() and super().passes(pins)
 
     def reproduces(self, pins: ReproPins) -> bool:
-        return self.fails(pins) and (self.passes(pins) or not self._has_passing_side())
+        return super().reproduces(pins) if self._has_passing_side() else self.fails(pins)
 
     def _has_passing_side(self) -> bool:
         return self._switch or self.subject.culprit is not None

@@ -129,15 +129,15 @@ def _edited_files_using(word: str, before: Wheel, after: Wheel) -> list[str]:
     if sum(before.entry(path).packed for path in edited) > _MOST_READ:
         return []
     texts = before.read_many(edited).items()
-    counts = Counter({path: _uses(word, text.decode(errors="replace")) for path, text in texts})
+    counts = Counter({path: uses(word, text.decode(errors="replace")) for path, text in texts})
     return [path for path, count in counts.most_common() if count]
 
 
 def _without(word: str, path: str) -> _Lacks:
-    return lambda wheel: not _uses(word, wheel.text(path) or "")
+    return lambda wheel: not uses(word, wheel.text(path) or "")
 
 
-def _uses(word: str, source: str) -> int:
+def uses(word: str, source: str) -> int:
     """How often it stands in code. A changelog in a docstring names what was removed, too."""
     if word not in source:
         return 0

@@ -16,6 +16,8 @@ from knowngood.search.protocols import CatalogView, is_offered
 from knowngood.search.verdicts import Flaky
 
 _MOST_CALLERS = 2
+_MANY_RELEASES = 8
+"""From here on, the newest is tried before a gallop through them all."""
 
 
 def likely_callers(
@@ -113,9 +115,19 @@ def _first_fix(
             return True
         return not hunt.verdicts.judge(pins).passed
 
+    def never_fixed() -> bool:
+        """Neither the next release fixes it, nor does the newest fail in any other way."""
+        failure = hunt.verdicts.judge(broken)
+        if len(newer) < _MANY_RELEASES or not hunt.verdicts.is_command(failure.probe):
+            return False
+        newest = upgraded(len(newer) - 1) if still_broken(0) else None
+        return newest is not None and hunt.verdicts.judge(newest).signature == failure.signature
+
     first = len(newer)
     if hint in newer and not still_broken(newer.index(hint)):
         first = newer.index(hint)
+    elif never_fixed():
+        return None
     if first == len(newer) or (first > 0 and not still_broken(first - 1)):
         first = first_change(-1, still_broken, first)
     if first == len(newer) or (fixed := upgraded(first)) is None:

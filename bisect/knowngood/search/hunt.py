@@ -111,7 +111,9 @@ class Hunt:
     def _confirmed(self, culprits: list[Culprit], lock: Pins, learned: SuspectNotes) -> HuntAnswer:
         self.trail.prove(culprits)
         for culprit in culprits:
-            self.verdicts.confirm_boundary(culprit.passes, culprit.fails)
+            alone = culprit.apart and not (culprit.presence or culprit.only_with)
+            locked = alone and lock.get(culprit.name) == culprit.last_good
+            self.verdicts.confirm_boundary(culprit.passes, culprit.fails, locked)
             if culprit.name in learned.isolated:
                 self.verdicts.confirm_boundary(*learned.isolated[culprit.name])
         self.verdicts.confirm_answer(self.good, lock)

@@ -142,7 +142,7 @@ class Measures(Verdicts):
     def confirm_answer(self, good: Pins, answer: Pins) -> None:
         self.rerun(answer)
 
-    def confirm_boundary(self, passes: Pins, fails: Pins) -> None:
+    def confirm_boundary(self, passes: Pins, fails: Pins, locked: bool = False) -> None:
         key, pairs = (freeze(passes), freeze(fails)), list[_Pair]()
         if key in self._proofs:
             return

@@ -5,8 +5,8 @@ can't be moved alone as a package can. Instead, a passing environment is *carrie
 Python, keeping each version that can be installed there.
 
 1. If the good end passes on the bad end's Python, only packages are at fault.
-2. Otherwise its packages are brought as near to the bad end's as this Python allows, with the
-   culprits held back, and that is carried as far as it passes. There, step 2 is repeated.
+2. Otherwise it is carried as far as it passes. There its packages are brought as near to the bad
+   end's as that Python allows, with the culprits held back, and step 2 is repeated.
 3. Once it reaches the bad end's Python, only packages are at fault. If it stops short, the lock
    stays on that Python, and the next is blamed if the very same versions pass here and fail there.
 """
@@ -70,6 +70,8 @@ def cross(pythons: Sequence[Version], on: Interpreters, good: Pins, bad: Pins) -
         return last - first_change(0, lambda n: carried(pins, last - n) is None, last - here)
 
     while (arrived := carried(good, last)) is None:
+        if (further := furthest(good)) != here and (moved := carried(good, further)) is not None:
+            here, good = further, moved  # One hunt there does the work of one on each Python.
         python = pythons[here]
         nearest = on.carry(bad, pythons[last], python)
         if nearest is None or on.judge(python, nearest).verdict is Verdict.UNJUDGED:

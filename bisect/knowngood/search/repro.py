@@ -29,16 +29,17 @@ def fewest_pins(
     resolve: Callable[[Sequence[str]], Pins | None],
     reproduces: Callable[[ReproPins], bool],
     shrink: bool,
+    ran: Sequence[str] = (),
 ) -> ReproPins:
     """If no set reproduces it, the largest.
 
     `core` always stays, `used` is what the probe imports, and `roots` gives the packages that no
-    other requires.
+    other requires. Those that the failure `ran` through are not worth a try without them.
     `resolve` gives the environment that these names lead to, at their failing versions.
     """
     for candidate in _candidates(core, fails, passes, used, roots, resolve):
         if reproduces(candidate):
-            return _shrunk(candidate, core, reproduces) if shrink else candidate
+            return _shrunk(candidate, (*core, *ran), reproduces) if shrink else candidate
     return candidate
 
 

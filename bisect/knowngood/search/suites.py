@@ -127,10 +127,10 @@ class _Regressed(Verdicts):
     def adapt(self, good: Pins, bad: Pins) -> str | None:
         raise _NotEnough
 
-    def confirm_boundary(self, passes: Pins, fails: Pins) -> None:
+    def confirm_boundary(self, passes: Pins, fails: Pins, locked: bool = False) -> None:
         if self._whole.judge(fails).verdict is not Verdict.FAIL:
             raise _NotEnough
-        super().confirm_boundary(passes, fails)
+        super().confirm_boundary(passes, fails, locked)
 
     def confirm_answer(self, good: Pins, answer: Pins) -> None:
         assert self._probe

@@ -28,8 +28,10 @@ _LOG_MISS = log(ERROR_RATE / 2)
 PASS_RERUNS = ceil(_LOG_MISS / log(1 - RAREST_FAULT))
 _BOUNDARY_RERUNS = ceil(_LOG_MISS / log(1 / 4))
 """Two sides that fail equally often, at any rate, give a pass and a failure 1 time in 4 at most."""
+_LOCKED_BOUNDARY_RERUNS = 1, 3
+"""For the passing and the failing side, where the lock's reruns will test the last good release."""
 _FIX_RERUNS = 2
-"""At any rate, a fault shows in its boundary's 4 reruns and hides in 3 runs under 1 time in 100."""
+"""At any rate, a fault shows in its boundary's 4 runs and hides in 3 under 1 time in 100."""
 _RERUN_SECONDS = 600
 """The reruns of one environment stop after this long, once there have been two."""
 
@@ -117,12 +119,15 @@ class Verdicts:
     def confirm_fix(self, pins: Pins) -> None:
         self._repeat(pins, self._probe, _FIX_RERUNS if self._commands else 1, self._afresh)
 
-    def confirm_boundary(self, passes: Pins, fails: Pins) -> None:
-        """Run both sides of a boundary again, at least once each without the ledger."""
+    def confirm_boundary(self, passes: Pins, fails: Pins, locked: bool = False) -> None:
+        """Run both sides of a boundary again, at least once each without the ledger.
+
+        `locked` says that the lock holds the very release that passes, and is confirmed next.
+        """
         probe = self.judge(fails).probe
-        reruns = _BOUNDARY_RERUNS if probe in self._commands else 1
-        for pins in passes, fails:
-            self._repeat(pins, probe, reruns, afresh=True)
+        counts = _LOCKED_BOUNDARY_RERUNS if locked else (_BOUNDARY_RERUNS, _BOUNDARY_RERUNS)
+        for pins, reruns in zip((passes, fails), counts, strict=True):
+            self._repeat(pins, probe, reruns if probe in self._commands else 1, afresh=True)
         if self.flaky and self._failure_rates(passes, fails) is None:
             raise Flaky("the two sides of the boundary fail about as often")
 
