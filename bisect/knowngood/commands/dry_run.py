@@ -8,7 +8,7 @@ from itertools import dropwhile
 from knowngood.commands.session import Session
 from knowngood.host.uv import Uninstallable
 from knowngood.index.threads import each
-from knowngood.lab.environments import on_disk
+from knowngood.lab.disk_budget import on_disk
 from knowngood.model.matrix import Cell
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import File, Pins, differing, freeze, spell
@@ -17,10 +17,11 @@ from knowngood.model.stack import Probe
 from knowngood.outputs.dry_run import Cost, first_trials, hunt_plan, planned, search_plan
 from knowngood.search.combinations import Combinations
 from knowngood.search.environments import first_installable, resolved
+from knowngood.search.guide import Guide
 from knowngood.search.newest import NewestSearch
 
 
-def of_search(session: Session, combinations: Combinations) -> Result:
+def of_search(session: Session, combinations: Combinations, guide: Guide) -> Result:
     """The search is replayed from the ledger, as if each trial that it lacks would pass."""
     lab, missing = session.lab, list[tuple[Pins, Probe]]()
 
@@ -33,7 +34,7 @@ def of_search(session: Session, combinations: Combinations) -> Result:
         missing.extend((pins, p) for p in unknown if (pins, p) not in missing)
         return Outcome(probe or "", Verdict.PASS)
 
-    best = NewestSearch(combinations, session.resolver.resolve, replay).run()
+    best = NewestSearch(combinations, session.resolver.resolve, replay, guide).run()
     releases = list(combinations.steps({}))
     # Older releases get their static checks only if the search comes to them.
     left = len(list(dropwhile(lambda release: not combinations.survives(release), releases)))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from packaging.version import Version
 
@@ -23,7 +24,7 @@ from knowngood.resolve.missing import slid_back, without_wheel
 from knowngood.resolve.resolver import Resolver
 from knowngood.resolve.states import Ends, State
 from knowngood.search.hunt import Hunt
-from knowngood.search.protocols import Clues
+from knowngood.search.protocols import suspecting
 from knowngood.search.verdicts import Verdicts
 
 _MOST_FAILED_BUILDS = 3
@@ -109,15 +110,8 @@ class HuntSetup:
         mixer = mixer_between(session, ends.catalog, good, bad)
         commands = [probe.name for probe in lab.probes if probe.command]
         verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
-        return Hunt(mixer, verdicts, good, bad, self._clues, lab.proved)
-
-    def _clues(self, good: Pins, bad: Pins, failure: Outcome) -> Clues:
-        clues = find_clues(self.session, good, bad, failure)
-        top = max(clues.scores.values(), default=0) + 1
-        likely = {
-            n: v for n, v in self.suspects.items() if n in good and good[n] < v <= bad.get(n, v)
-        }
-        return Clues({**clues.scores, **dict.fromkeys(likely, top)}, {**clues.first_bad, **likely})
+        clues = suspecting(partial(find_clues, session), self.suspects)
+        return Hunt(mixer, verdicts, good, bad, clues, lab.proved)
 
     def command(self, changes: Mapping[str, str | None]) -> str:
         """The command that was given, with `changes`."""

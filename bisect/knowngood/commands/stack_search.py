@@ -1,5 +1,6 @@
 """`knowngood bisect STACK`: the newest combination that works, and its lock."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,13 +14,17 @@ from knowngood.commands.clues import find_clues
 from knowngood.commands.cross_platform import CrossPlatform, open_cross_platform
 from knowngood.commands.drift import with_upgrades
 from knowngood.commands.finish import finish
+from knowngood.commands.guides import guide_for
 from knowngood.commands.options import Options
 from knowngood.commands.session import Session, open_session
 from knowngood.commands.sources import sources_of
 from knowngood.commands.stack_answer import FinishedSearch, conclude
 from knowngood.commands.stacks import combinations_of, restarting_if_stale
+from knowngood.host.process import ChildEvent
 from knowngood.inputs.base import read_base
 from knowngood.inputs.previous import Previous, read_previous
+from knowngood.lab.disk_budget import SEARCH_BUDGET
+from knowngood.lab.lookahead import Lookahead
 from knowngood.model.errors import BadInput
 from knowngood.model.outcome import Outcome, Refutation
 from knowngood.model.pins import Pins
@@ -30,6 +35,8 @@ from knowngood.outputs.labels import stack_label
 from knowngood.outputs.lock_files import check_destination
 from knowngood.search.cases import CaseSearch
 from knowngood.search.combinations import Combinations
+from knowngood.search.guide import Guide
+from knowngood.search.protocols import suspecting
 from knowngood.search.stack import StackAnswer, StackSearch, without_trials
 
 
@@ -61,14 +68,16 @@ def find_newest(
     with open_session("bisect", stack, options, progress, base) as session:
         if refused := session.lacks_gpu() or session.lacks_probes("add a probe that needs none"):
             return finish(session, refused)
+        session.machine.environments.keep_within(SEARCH_BUDGET)
         screen, combinations = session.rebuilds.screen, combinations_of(session)
         progress.step("Reading wheels, without installing them")
         screen.prefetch({name: combinations.versions(name) for name in combinations.names})
+        guide = guide_for(session, previous, request.lock)
         if options.dry_run:
-            return finish(session, dry_run.of_search(session, combinations))
+            return finish(session, dry_run.of_search(session, combinations, guide))
         with open_cross_platform(session, stack, base) as cross_platform:
             lab = ((cross_platform and cross_platform.host) or session).lab
-            run = partial(_search, session, combinations, request, previous, cross_platform)
+            run = partial(_search, session, combinations, request, previous, guide, cross_platform)
             answer, cases = restarting_if_stale(lab, run)
             search = FinishedSearch(session, combinations, answer, cases, previous, cross_platform)
             result = conclude(search, request.lock)
@@ -80,6 +89,7 @@ def _search(
     combinations: Combinations,
     request: SearchOptions,
     previous: Previous | None,
+    guide: Guide,
     cross_platform: CrossPlatform | None,
 ) -> tuple[StackAnswer, tuple[Outcome, ...]]:
     """The answer, and how the probes that may report named cases ended in its environment."""
@@ -99,18 +109,27 @@ def _search(
     def trial(
         pins: Pins, probe: str | None = None, attempt: int = 0, cases: Sequence[str] = ()
     ) -> Outcome:
-        return (cross_platform or lab).trial(pins, probe, attempt, label(pins), cases)
+        if cross_platform:
+            return cross_platform.trial(pins, probe, attempt, label(pins), cases)
+        return ahead.trial(pins, probe, attempt, cases)
 
+    def on_best(environment: Pins) -> None:
+        for likely in cases.likely_trials(environment) if expect else ():
+            ahead.expect(*likely)
+
+    clues = suspecting(partial(find_clues, session), guide.first_bad)
     commands = [probe.name for probe in lab.probes if probe.command]
-    clues = partial(find_clues, session)
-    search = StackSearch(combinations, resolve, trial, commands, clues, lab.proved)
-    answer = search.run(request.exhaustive)
-    ran = lab.tally.run + lab.tally.cached
-    if cross_platform and answer.status is Status.INCONCLUSIVE and not ran:
-        return without_trials(combinations, resolve, answer), ()
     with_cases = [probe.name for probe in lab.probes if probe.command or probe.has_cases]
-    cases = CaseSearch(combinations, resolve, trial, with_cases, commands, clues, lab.proved)
-    answer = cases.run(answer)
+    cases = CaseSearch(combinations, resolve, trial, with_cases, commands, clues, lab.proved, guide)
+    with contextlib.closing(Lookahead(lab, label, ChildEvent(session.cancel))) as ahead:
+        expect = ahead.expect if lab.settings.jobs > 1 and not cross_platform else None
+        answer = StackSearch(
+            combinations, resolve, trial, commands, clues, lab.proved, guide, expect, on_best
+        ).run(request.exhaustive)
+        ran = lab.tally.run + lab.tally.cached
+        if cross_platform and answer.status is Status.INCONCLUSIVE and not ran:
+            return without_trials(combinations, resolve, answer), ()
+        answer = cases.run(answer)
     if not cross_platform:
         answer = with_upgrades(session, combinations, answer, trial)
     return answer, cases.outcomes(answer.environment) if answer.environment else ()

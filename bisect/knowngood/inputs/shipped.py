@@ -31,6 +31,12 @@ def default_stack() -> str:
     return str(load("defaults")["stack"])
 
 
+def lock_of(stack: str) -> Path | None:
+    """A shipped stack's committed lock."""
+    name = load("defaults")["locks"].get(stack)
+    return CONSTRAINTS / name if name else None
+
+
 def probes() -> dict[str, Any]:
     """Each built-in probe's table in probes.toml, by name."""
     return load("probes", PROBES)

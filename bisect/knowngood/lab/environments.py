@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -21,18 +22,17 @@ from knowngood.index.store import Store
 from knowngood.index.threads import Memo
 from knowngood.lab import bytecode, snapshots, traces
 from knowngood.lab.cache_integrity import CacheIntegrity
+from knowngood.lab.disk_budget import DiskBudget, download_size, on_disk
 from knowngood.lab.runs import HARMED
 from knowngood.model.errors import FREE_DISK, ToolError
 from knowngood.model.pins import File
 from knowngood.model.progress import Progress
 from knowngood.model.sources import Sources
-from knowngood.model.wording import spell_size
+from knowngood.model.wording import counted, spell_size
 from knowngood.wheels.record import records
 
 _IDLE_KEPT = 8
 _LARGE = 100 << 20
-_UNPACKED = 2.5
-"""How much larger than its download an environment is."""
 _SCRATCH = "kg-"
 """Short, since a socket's path can't be long."""
 
@@ -73,6 +73,7 @@ class Environments:
         self._building: dict[Sequence[File], threading.Lock] = {}
         self._users: Counter[Venv] = Counter()
         self._lock, self._downloading = threading.Lock(), threading.Lock()
+        self._budget = DiskBudget()
         self.built = 0
 
     @property
@@ -86,10 +87,20 @@ class Environments:
     def missing(self, files: Sequence[File]) -> list[File]:
         return self._uv.to_download(files)
 
-    def prepare(self, files: tuple[File, ...], sources: Sources) -> None:
-        """Build ahead of need, if the disk has room for it twice over."""
-        if 2 * on_disk(self._download_size(files)) < self._free_space():
-            self._release(self._acquire(files, sources))
+    def keep_within(self, limit: int) -> None:
+        """From now on, clear large wheels that are done with, rather than fetch more bytes."""
+        if self._cache.uv == self._cache.private_uv:
+            self._budget.limit = limit
+
+    def prepare(self, files: tuple[File, ...], sources: Sources, needed: bool = False) -> bool:
+        """Unless it is `needed`: only within the budget, and if the disk has room twice over."""
+        if not (needed or self.is_ready(files)):
+            missing = self.missing(files)
+            room = 2 * on_disk(download_size(missing)) < self._free_space()
+            if not (room and self._budget.fits(missing)):
+                return False
+        self._release(self._acquire(files, sources))
+        return True
 
     @contextlib.contextmanager
     def lease(self, files: tuple[File, ...], sources: Sources) -> Iterator[Lease]:
@@ -186,8 +197,10 @@ class Environments:
     def _build(self, files: tuple[File, ...], sources: Sources) -> Venv:
         place = self._new_folder()
         # Large downloads take turns, so that each sees the room that the last one left.
-        with self._downloading if self._download_size(files) > _LARGE else contextlib.nullcontext():
-            self._check_room(files)
+        large = download_size(self.missing(files)) > _LARGE
+        with self._downloading if large else contextlib.nullcontext():
+            self._progress.step(f"Installing {len(files)} packages")
+            self._make_room(files)
             self._uv.install(place / "env", files, sources)
         if self._verify(place, files):
             self._uv.install(place / "env", files, sources)
@@ -230,16 +243,20 @@ class Environments:
                 scratch.mkdir(0o700)
                 return _Workspace(folder, scratch, lock)
 
-    def _download_size(self, files: Sequence[File]) -> int:
-        return sum(file.size or 0 for file in self.missing(files))
-
     def _free_space(self) -> int:
         self._cache.uv.mkdir(parents=True, exist_ok=True)
         return shutil.disk_usage(self._cache.uv).free
 
-    def _check_room(self, files: Sequence[File]) -> None:
-        self._progress.step(f"Installing {len(files)} packages")
-        size, free = self._download_size(files), self._free_space()
+    def _make_room(self, files: Sequence[File]) -> None:
+        missing = set(self.missing(files))
+        with self._lock:
+            busy = [key for key, lock in self._building.copy().items() if lock.locked()]
+            busy += [key for key, ready in self._ready.items() if self._users[ready]]
+            done_with = self._budget.fetch(missing, chain(files, *busy))
+        if done_with:
+            self._progress.say(f"Clearing {counted(len(done_with), 'large package')} off the disk.")
+            self.clear(done_with)
+        size, free = download_size(missing), self._free_space()
         if (needed := on_disk(size)) > free:
             raise ToolError(
                 f"The next environment needs about {spell_size(needed)} in {self._cache.uv}, "
@@ -251,10 +268,6 @@ class Environments:
                 f"Downloading {spell_size(size)}: about {spell_size(needed)} on disk, "
                 f"of {spell_size(free)} free."
             )
-
-
-def on_disk(download: int) -> int:
-    return int(download * _UNPACKED)
 
 
 def venv_in(place: Path) -> Venv:

@@ -78,6 +78,7 @@ class Lab:
         self.doubts: list[str] = []
         """A note on the first pass that may rest on what another run left behind."""
         self._ahead = ThreadPoolExecutor(1)
+        self._spare_jobs = ThreadPoolExecutor(max(1, settings.jobs - 1))
         self._cancel = cancel
         self._errors: list[BaseException] = []
 
@@ -99,6 +100,24 @@ class Lab:
         if not self.settings.dry_run:
             self._ahead.submit(prepare)  # What goes wrong here will do so again, in the trial.
 
+    def install(self, pins: Pins, probe: Probe) -> None:
+        """Build the environment of a trial that follows at once."""
+        with contextlib.suppress(Uninstallable):  # The trial will say so.
+            self.runner.prepare(self._spec(pins, probe), needed=True)
+
+    def run_ahead(
+        self, pins: Pins, probe: Probe, attempt: int, label: str, cancel: threading.Event
+    ) -> None:
+        """Run a trial in the background, if the disk has room. Its errors are left to a retry."""
+
+        def run() -> None:
+            wanted = not (cancel.is_set() or self.knows(pins, probe, attempt))
+            if wanted and self.runner.prepare(self._spec(pins, probe)):
+                self._outcome(pins, probe, attempt, cancel)
+
+        self._label(pins, label)
+        self._spare_jobs.submit(run)
+
     def show(self, pins: Pins, outcome: Outcome) -> None:
         """Announce a verdict that a search drew from many measured runs."""
         self._progress.trial(self._label(pins), outcome, False)
@@ -116,6 +135,7 @@ class Lab:
     def close(self) -> None:
         self._cancel.set()
         self._ahead.shutdown(cancel_futures=True)
+        self._spare_jobs.shutdown(cancel_futures=True)
 
     def trial(
         self,

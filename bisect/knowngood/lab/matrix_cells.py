@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from knowngood.index.client import Index
+from knowngood.lab.disk_budget import WORTH_CLEARING
 from knowngood.lab.lab import Lab
 from knowngood.lab.runner import Runner
 from knowngood.model.digest import digest
@@ -12,9 +13,6 @@ from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import File, Pins, spell
 from knowngood.model.stack import Stack
 from knowngood.model.target import Target
-
-_LARGE = 20 << 20
-"""Smaller wheels stay on disk when their group is done."""
 
 
 def cell_key(stack: Stack, target: Target, pair: Pins, others: Sequence[str]) -> str:
@@ -54,7 +52,7 @@ class LargeWheels:
         self._on_disk: set[File] = set()
 
     def make_room(self, group: Hashable, files: Iterable[File]) -> None:
-        large = {file for file in files if self._index.size(file) >= _LARGE}
+        large = {file for file in files if self._index.size(file) >= WORTH_CLEARING}
         with self._lock:
             if self._group != group and self._on_disk:
                 self._runner.clear({file.name for file in self._on_disk - large})

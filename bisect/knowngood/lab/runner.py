@@ -77,8 +77,11 @@ class Runner(Protocol):
 
     def run(self, spec: TrialSpec, cancel: threading.Event | None = None) -> Run: ...
 
-    def prepare(self, spec: TrialSpec) -> None:
-        """Get its environment ready, if that is likely to save time."""
+    def prepare(self, spec: TrialSpec, needed: bool = False) -> bool:
+        """Get its environment ready, if that is likely to save time. Returns whether it is.
+
+        Unless it is `needed`, there must be room to spare on the disk.
+        """
 
     def missing(self, files: Sequence[File]) -> Sequence[File]:
         """Those that would have to be downloaded."""
@@ -138,8 +141,8 @@ class LocalRunner:
             return Run(125, void=f"it can't be installed: {why}")
         return replace(run, void=lease.harm or run.void)
 
-    def prepare(self, spec: TrialSpec) -> None:
-        self.environments.prepare(spec.files, spec.sources)
+    def prepare(self, spec: TrialSpec, needed: bool = False) -> bool:
+        return self.environments.prepare(spec.files, spec.sources, needed)
 
     def missing(self, files: Sequence[File]) -> Sequence[File]:
         return self.environments.missing(files)

@@ -106,7 +106,7 @@ def citations(
     failure: str = "",
 ) -> list[str]:
     """One sentence, with its source, for each issue that applies. None stands in for a trial."""
-    facts = _facts(pins, env, target)
+    facts = facts_of(pins, env, target)
     return [
         issue.citation
         for issue in issues
@@ -126,7 +126,7 @@ def issue_behind(
 
     `output` is the trial's, and `described` is what `in_probes` is matched with.
     """
-    facts = _facts(pins, env, target)
+    facts = facts_of(pins, env, target)
     for issue in (issue for issue in issues if issue.conditions(facts) is not False):
         if issue.in_probes and all(re.search(pattern, described) for pattern in issue.in_probes):
             return issue
@@ -135,7 +135,7 @@ def issue_behind(
     return None
 
 
-def _facts(pins: Pins, env: Mapping[str, str], target: Target) -> EnvironmentFacts:
+def facts_of(pins: Pins, env: Mapping[str, str], target: Target) -> EnvironmentFacts:
     return EnvironmentFacts(
         versions={name: (version,) for name, version in pins.items()},
         env=env,

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from packaging.version import VERSION_PATTERN, InvalidVersion, Version
 
 from knowngood.model.culprit import Culprit
+from knowngood.model.outcome import Outcome
 from knowngood.model.pins import Pins
 
 _FIELD = re.compile(r"^# ([a-z][a-z -]*): (.*(?:\n# {4,}.*)*)", re.MULTILINE)
@@ -198,8 +199,14 @@ class CapComment:
 
     @classmethod
     def of(cls, culprit: Culprit) -> "CapComment":
-        first_bad, failure = culprit.first_bad, culprit.failure
+        return cls.at(culprit.first_bad, culprit.failure)
+
+    @classmethod
+    def at(cls, first_bad: Version, failure: Outcome) -> "CapComment":
         return cls(first_bad, f"{first_bad} fails {failure.probe}: {failure.error[:160]}")
+
+    def names(self, probe: str) -> bool:
+        return self.text.partition(" fails ")[2].startswith(f"{probe}:")
 
 
 def cap_comments(text: str) -> dict[str, CapComment]:

@@ -39,10 +39,30 @@ def midpoints(answers: Mapping[int, object]) -> list[int]:
     return [(low + high) // 2 for low, high in gaps]
 
 
-def first_change(start: int, same: Callable[[int], bool], stop: int | None = None) -> int:
-    """The first position past `start` at which `same` is false, or `stop` if there is none."""
+def gallop_anew(start: int, landing: Callable[[int], int | None]) -> Iterator[int]:
+    """As `gallop`, until `landing` has an answer for a position: that one or a later one.
+
+    It takes that position's place, and the strides start again from it.
+    """
+    for position in gallop(start):
+        if (instead := landing(position)) is not None:
+            yield instead
+            yield from gallop(instead)
+        yield position
+
+
+def first_change(
+    start: int,
+    same: Callable[[int], bool],
+    stop: int | None = None,
+    strides: Iterable[int] | None = None,
+) -> int:
+    """The first position past `start` at which `same` is false, or `stop` if there is none.
+
+    `strides` gives the positions to ask until one is, in place of a plain gallop.
+    """
     answers = {start: True}
-    for position in gallop(start, stop):
+    for position in strides or gallop(start, stop):
         answers[position] = same(position)
         if not answers[position]:
             break

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from packaging.requirements import Requirement
+
 from knowngood.failures.signatures import signature_of
 from knowngood.model.cases import failing, failing_note, passing, requiring, spell_cases
 from knowngood.model.culprit import Culprit
@@ -19,6 +21,7 @@ from knowngood.model.pins import Pins
 from knowngood.model.result import Status
 from knowngood.search.combinations import Combinations
 from knowngood.search.environments import resolved
+from knowngood.search.guide import NO_GUIDE, Guide
 from knowngood.search.hunt import Hunt, HuntAnswer
 from knowngood.search.mix import Mixer
 from knowngood.search.protocols import FindClues, Resolve, Trial, no_clues
@@ -66,11 +69,12 @@ class CaseSearch:
         commands: Sequence[str] = (),
         find_clues: FindClues = no_clues,
         proved: Callable[[], None] = lambda: None,
+        guide: Guide = NO_GUIDE,
     ) -> None:
         """`probes` names those that may report cases. A trial of all probes may leave them out."""
         self._combinations, self._resolve, self._trial = combinations, resolve, trial
         self._probes, self._commands = probes, commands
-        self._find_clues, self._proved = find_clues, proved
+        self._find_clues, self._proved, self._guide = find_clues, proved, guide
         self._then: dict[str, Outcome] = {}
         """In the baseline, for each probe that could run its cases there."""
 
@@ -92,6 +96,17 @@ class CaseSearch:
             return _inconclusive(answer, f"A probe is flaky: in one environment {flaky}.")
         return replace(answer, notes=(*answer.notes, *verdicts.notes, *self._notes(final)))
 
+    def likely_trials(self, start: Pins) -> Iterator[tuple[Pins, str | None]]:
+        """The long ones that `run` is likely to ask for, if this is the stack search's answer."""
+        for probe in self._probes:
+            if probe in self._guide.probes:
+                continue
+            held = self._as_held_before(start, probe, ())
+            if held and (baseline := self._as_on_release(start, 1)):
+                yield from ((baseline, probe), (held, probe), (held, None))
+            else:
+                yield start, probe
+
     def outcomes(self, environment: Pins) -> tuple[Outcome, ...]:
         """One for each probe. One that can't run its cases counts as untested, not as failed."""
         ran = (self._every_case(environment, probe) for probe in self._probes)
@@ -107,6 +122,9 @@ class CaseSearch:
         while failure := self._failure(seen[-1]):
             # The baseline need not pass the other probes. `start` does.
             good = baseline if self._trial(baseline, failure.probe).passed else start
+            nearer = self._as_held_before(seen[-1], failure.probe, [*caps.values()])
+            if nearer and failure.lost and self._keeps_cases(nearer, failure):
+                good = nearer
             hunted = self._hunt(failure, good, seen[-1])
             held = (c for c in hunted.culprits if c.cap and not c.presence)
             caps |= {c.name: c.as_cap(caps.get(c.name)) for c in held}
@@ -128,6 +146,18 @@ class CaseSearch:
             rejected=(*answer.rejected, *rejected),
             notes=tuple(notes),
         )
+
+    def _as_held_before(self, now: Pins, probe: str, caps: Sequence[Requirement]) -> Pins | None:
+        """`now` under the caps that an earlier lock needed, if they change it."""
+        if not (earlier := self._guide.caps(probe, self._combinations.names)):
+            return None
+        pins = self._combinations.prefix(now)
+        held = resolved(self._resolve(pins, prefer=now, caps=[*caps, *earlier]))
+        return held if held != now else None
+
+    def _keeps_cases(self, environment: Pins, failure: Outcome) -> bool:
+        outcome = self._trial(environment, failure.probe, 0, failure.lost)
+        return outcome.passed and set(passing(outcome)) >= set(failure.lost)
 
     def _baseline(self, start: Pins, now: Sequence[Outcome]) -> Pins | None:
         """Where the probes can't run as of the first package's day, the last one's is tried."""

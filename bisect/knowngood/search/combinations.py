@@ -17,6 +17,8 @@ from knowngood.model.outcome import Evidence, Refutation
 from knowngood.model.pins import Pins, PinSet, Release, freeze
 from knowngood.search.protocols import CatalogView
 
+_LARGE = 100 << 20
+
 
 class Combinations:
     def __init__(
@@ -54,6 +56,11 @@ class Combinations:
         versions = self.versions(name)
         out = [v for v in versions if day is None or (self.uploaded(name, v) or day) <= day]
         return out + [v for v in reversed(versions) if v not in out]
+
+    def large_pins(self, pins: Pins) -> Pins:
+        """Those that cost minutes and gigabytes to change, with the libraries that they bring."""
+        wheels = {name: self._releases[name][version].wheel for name, version in pins.items()}
+        return {n: pins[n] for n, wheel in wheels.items() if wheel and (wheel.size or 0) > _LARGE}
 
     def order(self, pins: Pins) -> tuple[Version, ...]:
         """A sort key: newer combinations sort higher."""

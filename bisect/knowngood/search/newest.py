@@ -1,8 +1,8 @@
 """From a stack to the newest combination of its packages that passes.
 
 One package at a time, most important first, newest release first. Below a failing release, older
-ones usually fail in the same way. The end of that streak is found by galloping, with only the
-probe that failed, and the releases inside it stay untested. The one after it is tried in full.
+ones usually fail in the same way. The end of that streak is found by galloping (`streaks`),
+with only the probe that failed. The releases inside it stay untested. The next is tried in full.
 
 A release can fail because of what is installed beside it, so it is tried in several environments:
 
@@ -15,7 +15,8 @@ A release can fail because of what is installed beside it, so it is tried in sev
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice, takewhile
+from functools import partial
+from itertools import takewhile
 from math import ceil
 from typing import TypeAlias
 
@@ -24,11 +25,12 @@ from packaging.version import Version
 from knowngood.model.dates import versions_on
 from knowngood.model.outcome import Outcome, Refutation, Verdict
 from knowngood.model.pins import Pins, PinSet, freeze
-from knowngood.search.boundary import first_change
 from knowngood.search.combinations import Combinations
 from knowngood.search.environments import on_release_date, resolved
+from knowngood.search.guide import NO_GUIDE, Guide
 from knowngood.search.past import passing_day_between
-from knowngood.search.protocols import Resolve, Trial, release_of
+from knowngood.search.protocols import Expect, Resolve, Trial, release_of
+from knowngood.search.streaks import Steps, Streak
 
 _MOST_DAYS_BETWEEN = 6
 _MOST_SAMPLES = 16
@@ -47,8 +49,17 @@ class Tried:
 
 
 class NewestSearch:
-    def __init__(self, combinations: Combinations, resolve: Resolve, trial: Trial) -> None:
+    def __init__(
+        self,
+        combinations: Combinations,
+        resolve: Resolve,
+        trial: Trial,
+        guide: Guide = NO_GUIDE,
+        expect: Expect | None = None,
+        on_best: Callable[[Pins], None] = lambda environment: None,
+    ) -> None:
         self._combinations, self._resolve, self._trial = combinations, resolve, trial
+        self._guide, self._expect, self._on_best = guide, expect, on_best
         self._names = combinations.names
         self.best: Tried | None = None
         """The newest combination that has passed so far."""
@@ -103,11 +114,15 @@ class NewestSearch:
     def attempt(self, environment: Pins, probe: str | None = None) -> Tried:
         """Run a trial and record it. Only a pass of every probe can become the best."""
         pins, order = self._combinations.prefix(environment), self._combinations.order
+        likely = None if probe else self._guide.failing_probe(pins)
+        if likely and (tried := self.attempt(environment, likely)).outcome.verdict is Verdict.FAIL:
+            return tried
         tried = Tried(pins, environment, self._trial(environment, probe))
         if not tried.outcome.passed:
             self._failures[freeze(environment)] = tried
         elif probe is None and (self.best is None or order(pins) > order(self.best.pins)):
             self.best = tried
+            self._on_best(environment)
         return tried
 
     def _best_prefix(self, length: int) -> Pins:
@@ -176,7 +191,7 @@ class NewestSearch:
         """
         while True:
             before = self.best
-            streaks = self._search_down(_LazyList(self._candidates(prefix)))
+            streaks = self._search_down(Steps(self._candidates(prefix)))
             found = self.best
             if found is None:
                 return streaks
@@ -196,7 +211,7 @@ class NewestSearch:
     def _candidates(self, prefix: Pins) -> Iterator[Pins]:
         return filter(self._combinations.survives, self.newer_than_best(prefix))
 
-    def _search_down(self, steps: "_LazyList") -> list[Pins]:
+    def _search_down(self, steps: Steps) -> list[Pins]:
         """Go down `steps` to one that passes. Returns the first of each streak of failures."""
         first_round = self.best is None
         strategies = (self.like_best, self._today)
@@ -214,25 +229,31 @@ class NewestSearch:
             # Follow the environment with the least drift, which could hide a release's own fault.
             drifted = first_round and first.signature != last.signature
             strategy, failure = tried[-1 if drifted else 0]
-            position = first_change(position, self._fails_like(failure.outcome, steps, strategy))
+            position = self._end_of_streak(steps, position, failure, strategy)
         return streaks
 
-    def _fails_like(
-        self, failure: Outcome, steps: "_LazyList", strategy: _Strategy
-    ) -> Callable[[int], bool]:
-        def same(position: int) -> bool:
-            if (step := steps.get(position)) is None:
-                return False
-            environment = strategy(step) or self._today(step)
-            if environment is None:  # It can't be installed, so the next older one answers for it.
-                return same(position + 1)
+    def _end_of_streak(self, steps: Steps, start: int, failed: Tried, strategy: _Strategy) -> int:
+        failure = failed.outcome
+
+        def fails_alike(environment: Pins) -> bool:
             return self.attempt(environment, failure.probe).outcome.signature == failure.signature
 
-        return same
+        return Streak(
+            self._combinations,
+            steps,
+            start,
+            lambda step: strategy(step) or self._today(step),
+            fails_alike,
+            partial(self._guide.expects, failed.environment, failure),
+            partial(self._expect, probe=failure.probe) if self._expect else None,
+        ).end()
 
     def _try(self, step: Pins, strategies: Sequence[_Strategy]) -> list[tuple[_Strategy, Tried]]:
         """Each environment that can be installed, up to the first that passes."""
         tried = []
+        if self._expect and (likely := self._guide.failing_probe(step)):
+            for later in filter(None, (strategy(step) for strategy in strategies[1:])):
+                self._expect(later, likely)
         for strategy in strategies:
             if (environment := strategy(step)) is not None:
                 tried.append((strategy, self.attempt(environment)))
@@ -275,18 +296,3 @@ class NewestSearch:
             causes = (why for why in map(self._resolve, prefixes) if isinstance(why, Refutation))
             self._combinations.learn(next(causes, answer))
         return None
-
-
-class _LazyList:
-    """Filled only as far as it is read, since each item costs a static check."""
-
-    def __init__(self, rest: Iterator[Pins]) -> None:
-        self._read: list[Pins] = []
-        self._rest = rest
-
-    def get(self, position: int) -> Pins | None:
-        self._read += islice(self._rest, max(0, position + 1 - len(self._read)))
-        return self._read[position] if position < len(self._read) else None
-
-    def drop(self, position: int) -> None:
-        del self._read[position]

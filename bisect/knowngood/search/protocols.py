@@ -40,6 +40,11 @@ class Trial(Protocol):
         """
 
 
+class Expect(Protocol):
+    def __call__(self, pins: Pins, /, probe: str | None = None, attempt: int = 0) -> None:
+        """This trial is likely to be asked for after the next, and may run beside it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Clues:
     """Hints that cost no trial. They order the trials, and never decide a verdict."""
@@ -58,6 +63,18 @@ FindClues: TypeAlias = Callable[[Pins, Pins, Outcome], Clues]
 
 def no_clues(good: Pins, bad: Pins, failure: Outcome) -> Clues:
     return Clues()
+
+
+def suspecting(find_clues: FindClues, first_bad: Pins) -> FindClues:
+    """With the boundaries that were found elsewhere put first."""
+
+    def find(good: Pins, bad: Pins, failure: Outcome) -> Clues:
+        clues = find_clues(good, bad, failure)
+        top = max(clues.scores.values(), default=0) + 1
+        likely = {n: v for n, v in first_bad.items() if n in good and good[n] < v <= bad.get(n, v)}
+        return Clues({**clues.scores, **dict.fromkeys(likely, top)}, {**clues.first_bad, **likely})
+
+    return find
 
 
 def release_of(catalog: CatalogView, name: str, version: Version) -> Release | None:

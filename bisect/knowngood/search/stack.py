@@ -18,10 +18,11 @@ from knowngood.model.result import Status
 from knowngood.search.blame import Blame
 from knowngood.search.combinations import Combinations
 from knowngood.search.environments import resolved
+from knowngood.search.guide import NO_GUIDE, Guide
 from knowngood.search.hunt import Hunt
 from knowngood.search.mix import Mixer
 from knowngood.search.newest import NewestSearch, Tried
-from knowngood.search.protocols import Clues, FindClues, Resolve, Trial, no_clues
+from knowngood.search.protocols import Clues, Expect, FindClues, Resolve, Trial, no_clues
 from knowngood.search.verdicts import Flaky, Verdicts
 
 _MOST_SUSPECTS = 3
@@ -53,11 +54,18 @@ class StackSearch:
         commands: Sequence[str] = (),
         find_clues: FindClues = no_clues,
         proved: Callable[[], None] = lambda: None,
+        guide: Guide = NO_GUIDE,
+        expect: Expect | None = None,
+        on_best: Callable[[Pins], None] = lambda environment: None,
     ) -> None:
-        """`commands` names the probes that are the user's own, and so may be flaky."""
+        """`commands` names the probes that are the user's own, and so may be flaky.
+
+        `on_best` hears of each environment that is the newest so far to pass.
+        """
         self._combinations, self._resolve, self._trial = combinations, resolve, trial
         self._commands, self._find_clues, self._proved = commands, find_clues, proved
-        self._newest = NewestSearch(combinations, resolve, trial)
+        self._newest = NewestSearch(combinations, resolve, trial, guide, expect, on_best)
+        self._expect = expect
         self._caps: dict[str, Requirement] = {}
         self._culprits: list[Culprit] = []
         self._notes: list[str] = []
@@ -169,6 +177,8 @@ class StackSearch:
                 self._blame_boundary(earlier)
         if failure.verdict is not Verdict.FAIL:
             return
+        if self._expect:
+            self._expect(fails, failure.probe, 1)
         verdicts, stack_first = self._verdicts(failure.probe), Clues(dict.fromkeys(names, 1))
         mixer = self._mixer(passes, fails)
         blame = Blame(mixer, verdicts, passes, failure, stack_first, self._proved)

@@ -73,8 +73,9 @@ class ClusterRunner:
                     with contextlib.suppress(Lost):
                         self._nodes.ask(node, "ping")
 
-    def prepare(self, spec: TrialSpec) -> None:
+    def prepare(self, spec: TrialSpec, needed: bool = False) -> bool:
         """Which node will be free for it is not known yet."""
+        return False
 
     def missing(self, files: Sequence[File]) -> Sequence[File]:
         """On the node that lacks the fewest."""

@@ -1,0 +1,45 @@
+"""Which wheels to take off the disk, so that one search's downloads stay within a budget."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from knowngood.model.pins import File
+
+SEARCH_BUDGET = 13 * 10**9
+"""Of unpacked wheels. With bytecode and index pages, a search then stays under 15 GB."""
+WORTH_CLEARING = 20 << 20
+"""Smaller wheels always stay."""
+_UNPACKED = 2.5
+"""How much larger than its download an environment is."""
+
+
+def on_disk(download: int) -> int:
+    return int(download * _UNPACKED)
+
+
+def download_size(files: Iterable[File]) -> int:
+    return sum(file.size or 0 for file in files)
+
+
+@dataclass(slots=True)
+class DiskBudget:
+    """Only what this run fetched counts. A wheel goes once at most: fetched again, it stays."""
+
+    limit: float = float("inf")
+    _fetched: set[File] = field(default_factory=set)
+    _cleared: set[File] = field(default_factory=set)
+
+    def fits(self, missing: Iterable[File]) -> bool:
+        return on_disk(download_size(self._fetched | set(missing))) <= self.limit
+
+    def fetch(self, missing: Collection[File], needed: Iterable[File]) -> set[str]:
+        """Count `missing`. Returns the packages to clear first: uv clears all their versions."""
+        names = set[str]()
+        if not self.fits(missing):
+            kept = {file.name for file in needed if file not in missing}
+            kept |= {file.name for file in self._fetched & self._cleared}
+            names = {f.name for f in self._fetched if (f.size or 0) >= WORTH_CLEARING} - kept
+            gone = {file for file in self._fetched if file.name in names}
+            self._fetched, self._cleared = self._fetched - gone, self._cleared | gone
+        self._fetched = self._fetched | set(missing)
+        return names
