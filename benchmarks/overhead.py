@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, row, run, timed
+from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, median, row, run, timed
 
 from knowngood.inputs.stack import read_stack
 from knowngood.model.stack import Probe, Stack
@@ -28,7 +27,7 @@ def of_help() -> None:
                 run(command)
             costs[name].append(cost)
     for name, each in costs.items():
-        row(name, _median(each), _median(each) + _median(costs["python -c pass"]) * -1)
+        row(name, median(each), median(each) + median(costs["python -c pass"]) * -1)
 
 
 def of_trials(folder: Path, name: str | None, lock: Path, only: Sequence[str], rounds: int) -> None:
@@ -55,7 +54,7 @@ def of_trials(folder: Path, name: str | None, lock: Path, only: Sequence[str], r
         print(f"bare {bare[-1]}, ours {ours[-1]}", file=sys.stderr)
     shutil.rmtree(folder / "bytecode", ignore_errors=True)
     heading("Probes", "Bare uv and the probes", "knowngood check", "Ratio")
-    theirs, own = _median(bare[1:]), _median(ours[1:])
+    theirs, own = median(bare[1:]), median(ours[1:])
     row(", ".join(probe.name for probe in probes), theirs, own, own.over(theirs))
 
 
@@ -84,7 +83,3 @@ def _one_by_one(stack: Stack, probes: Sequence[Probe], place: Path, more: dict[s
     env["PATH"] = f"{place}/bin{os.pathsep}{os.environ['PATH']}"
     for probe in probes:
         run(probe.command or ("python", str(probe.script)), stack.folder, env)
-
-
-def _median(costs: Sequence[Cost]) -> Cost:
-    return Cost(statistics.median(c.wall for c in costs), statistics.median(c.cpu for c in costs))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -45,6 +46,10 @@ def timed() -> Iterator[Cost]:
     cost, wall, cpu = Cost(), time.monotonic(), _children_cpu()
     yield cost
     cost.wall, cost.cpu = time.monotonic() - wall, _children_cpu() - cpu
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(statistics.median(c.wall for c in costs), statistics.median(c.cpu for c in costs))
 
 
 def _children_cpu() -> float:

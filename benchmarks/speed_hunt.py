@@ -15,7 +15,8 @@ from pathlib import Path
 import psutil
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, row, run, timed
+from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, median, row, run, timed
+from speed_release import Release
 
 from knowngood.host.platforms import bare_target
 from knowngood.index.client import Index
@@ -91,11 +92,13 @@ def _pins(path: Path) -> dict[str, str]:
     return {canonicalize_name(name): version for name, equals, version in lines if equals}
 
 
-def _ours(case: Path, python: str, folder: Path) -> tuple[Boundaries, int, Cost, Cost]:
+def _ours(
+    knowngood: Sequence[str], case: Path, python: str, folder: Path
+) -> tuple[Boundaries, int, Cost, Cost]:
     """The culprits, the trials and the cost up to their proof, and the whole command's cost."""
     for name in ("cache", "run"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    command = [*KNOWNGOOD, "bisect", "--good", "good.txt", "--bad", "bad.txt", "--python", python]
+    command = [*knowngood, "bisect", "--good", "good.txt", "--bad", "bad.txt", "--python", python]
     command += ["--run-dir", str(folder / "run"), "--", "python", "check.py"]
     env, after = os.environ | {"KNOWNGOOD_CACHE_DIR": str(folder / "cache")}, list[Cost]()
     with timed() as whole:
@@ -111,23 +114,28 @@ def _ours(case: Path, python: str, folder: Path) -> tuple[Boundaries, int, Cost,
     return found, trials, after[trials - 1], whole
 
 
-def compare(folder: Path, cases: Sequence[Path]) -> None:
-    heading("Case", "Trials", "Plain", "Ours, to the culprit", "Ours, whole command", "Right")
-    totals = [Cost(), Cost(), Cost()]
+def compare(folder: Path, release: Release, cases: Sequence[Path], rounds: int) -> None:
+    sides = "Plain", release.revision, "Ours, to the culprit", "Ours, whole command"
+    heading("Case", "Trials", *sides, "Right")
+    totals = [Cost()] * len(sides)
     for case in cases:
         expected = json.loads((case / "case.json").read_text())
         known = {culprit["name"]: culprit["boundaries"] for culprit in expected["culprits"]}
-        for _ in range(2):  # The first round fills uv's cache, for both.
+        measured = []
+        for _ in range(1 + rounds):  # The first round fills uv's cache, for all.
             with timed() as plain:
                 theirs = (hunt := PlainHunt(case, expected["python"], folder)).run()
-            ours, trials, to_culprit, whole = _ours(case, expected["python"], folder)
+            earlier, _, _, before = _ours(release.command, case, expected["python"], folder)
+            ours, trials, to_culprit, whole = _ours(KNOWNGOOD, case, expected["python"], folder)
+            measured.append((plain, before, to_culprit, whole))
         right = [
             side
-            for side, found in (("plain", theirs), ("ours", ours))
+            for side, found in (("plain", theirs), (release.revision, earlier), ("ours", ours))
             if found.keys() == known.keys() and all(found[n] in known[n] for n in known)
         ]
-        costs = plain, to_culprit, whole
-        row(case.name, f"{len(hunt.tried)} against {trials}", *costs, ", ".join(right) or "neither")
+        costs = [median(side) for side in zip(*measured[1:], strict=True)]
+        row(case.name, f"{len(hunt.tried)} against {trials}", *costs, ", ".join(right) or "none")
         totals = [total + cost for total, cost in zip(totals, costs, strict=True)]
     row("All", "", *totals, "")
-    row("Plain over ours", "", "", totals[0].over(totals[1]), totals[0].over(totals[2]), "")
+    for name, total in zip(sides[:2], totals, strict=False):
+        row(f"{name} over ours", "", "", "", total.over(totals[2]), total.over(totals[3]), "")

@@ -1,4 +1,4 @@
-"""The main job against a plain nox matrix, which walks newest first with the same probes.
+"""The time of a plain nox matrix, which walks newest first with the same probes.
 
 The plain matrix would take days, so a sample of its cells is timed. Each stands for the cells of
 its kind, as the static screen sorts them, that come before the answer. The answer's own cell is
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from packaging.version import Version
 from speed_clock import KNOWNGOOD, UV, Cost, heading, interpreter, row, run, timed
+from speed_release import Release
 
 from knowngood.inputs.stack import read_stack
 
@@ -33,16 +34,17 @@ def cell(session, pins):
 _KINDS = {"resolved": "can't be installed", "static": "refuted by the screen", None: "survives it"}
 
 
-def compare(
-    folder: Path, day: str, sample: int, cells: Sequence[str], answer: Sequence[str] | None
-) -> None:
-    """With `answer`, the main job is not run: only the plain matrix is estimated."""
-    names, ours = list(read_stack(None).packages)[:2], None
-    if not answer:
-        cache = {"KNOWNGOOD_CACHE_DIR": str(folder / "cache")}
-        with timed() as ours:
-            found = run([*KNOWNGOOD, "bisect", "--as-of", day, "--json"], folder, cache)
-        answer = [json.loads(found.stdout)["pins"][name] for name in names]
+def estimate(
+    folder: Path,
+    release: Release,
+    uv_cache: Path,
+    day: str,
+    sample: int,
+    cells: Sequence[str],
+    answer: Sequence[str],
+) -> Cost:
+    """With the probes of `release`, and the wheels that its search left in `uv_cache`."""
+    names = list(read_stack(None).packages)[:2]
     screened = run([*KNOWNGOOD, "matrix", "--static", "--as-of", day, "--json"], folder)
     kinds: defaultdict[str, list[Pair]] = defaultdict(list)
     for cell in json.loads(screened.stdout)["cells"]:
@@ -55,18 +57,20 @@ def compare(
     for kind, pairs in kinds.items():
         picked = [pair for pair in pairs if pair in chosen]
         picked = picked or random.Random(0).sample(pairs, min(sample, len(pairs)))
-        costs = [_cell(folder, day, names, pair) for pair in picked]
+        costs = [_cell(folder, release, uv_cache, day, names, pair) for pair in picked]
         mean = sum(costs, Cost()) * (1 / len(costs))
         row(kind, len(pairs), ", ".join(map(" + ".join, picked)), mean, mean * len(pairs))
         total += mean * len(pairs)
     print(f"\nThe plain matrix: {total}.")
-    if ours:
-        print(f"The main job: {ours}. Ratio: {total.over(ours)}.")
+    return total
 
 
-def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair) -> Cost:
+def _cell(
+    folder: Path, release: Release, uv_cache: Path, day: str, names: Sequence[str], pair: Pair
+) -> Cost:
     stack = read_stack(None)
     probes = sorted((p for p in stack.probes if p.gpu != "needs"), key=lambda p: p.seconds)
+    scripts = [release.source / "probes" / f"{probe.name}.py" for probe in probes]
     (folder / "noxfile.py").write_text(
         _NOXFILE.format(
             python=str(interpreter(stack.python)),
@@ -74,12 +78,13 @@ def _cell(folder: Path, day: str, names: Sequence[str], pair: Pair) -> Cost:
             ids=["one"],
             rest=[str(wanted) for name, wanted in stack.packages.items() if name not in names],
             day=day,
-            probes=[str(probe.script) for probe in probes],
+            probes=[str(script) for script in scripts if script.exists()],
             env={**stack.env, "CUDA_VISIBLE_DEVICES": "", "PYTHONPYCACHEPREFIX": None},
         )
     )
     with timed() as cost:
-        ended = run([sys.executable, "-m", "nox"], folder, {"UV": UV}, check=False)
+        env = {"UV": UV, "UV_CACHE_DIR": str(uv_cache)}
+        ended = run([sys.executable, "-m", "nox"], folder, env, check=False)
         run(["rm", "-rf", folder / ".nox"])
     last = ["", *re.findall(r"nox > (?:Command|Session.* successful).*", ended.stderr)]
     print(f"{' + '.join(pair)}: {cost}: {last[-1][-110:]}", file=sys.stderr)
