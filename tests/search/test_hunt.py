@@ -278,3 +278,21 @@ def test_a_fix_says_whether_the_newest_release_breaks_it_again(works):
     )
     culprit = with_fix(world, pins(a=0, z=0), pins(a=0, z=1), ["a"])
     assert (culprit.fixed_in, culprit.breaks_again) == (("a", v(2)), 5 not in works)
+
+
+def test_a_caller_that_never_fixed_it_costs_two_trials_however_many_releases_it_has():
+    world = World({"app": 60, "lib": 3}, lambda at: fails("gone") if at["lib"] else passes())
+    assert with_fix(world, pins(app=0, lib=0), pins(app=0, lib=2), ["app"]).fixed_in is None
+    assert {environment["app"].minor for environment in world.trials} == {0, 1, 59}
+
+
+def test_a_fix_is_still_found_below_a_newest_release_that_fails_in_another_way():
+    def oracle(at):
+        if at["app"] > 50:
+            return fails("another fault")
+        return fails("gone") if at["lib"] and at["app"] < 20 else passes()
+
+    culprit = with_fix(
+        World({"app": 60, "lib": 3}, oracle), pins(app=0, lib=0), pins(app=0, lib=2), ["app"]
+    )
+    assert (culprit.fixed_in, culprit.breaks_again) == (("app", v(20)), True)
