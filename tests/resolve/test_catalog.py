@@ -94,3 +94,13 @@ def test_a_listed_wheel_stands_for_its_version(open_app, tmp_path):
     session = open_app(direct=direct_requirements([pin]))
     assert choose(session.catalog, pin).version == Version("2.0")
     assert [file.url for file in session.environment(pins(lib="2.0")).files] == [wheel.as_uri()]
+
+
+@pytest.mark.parametrize(("tag", "slow"), [("cp36-cp36m-win32", True), ("py3-none-any", False)])
+def test_a_large_sdist_is_slow_to_build_if_any_target_has_a_compiled_wheel(
+    open_app, index, tag, slow
+):
+    index.add("big", "1.0", tag=tag)
+    index.add("big", "2.0", {"data": os.urandom(3 << 20)}, sdist_only=True)
+    catalog = open_app().catalog
+    assert catalog.is_slow_to_build(catalog.release("big", Version("2.0"))) is slow

@@ -20,6 +20,7 @@ from knowngood.model.pins import File, Release
 from knowngood.model.target import Target
 
 ONLY_SDIST = "has no wheel, only an sdist"
+OTHER_TARGET = "has no wheel for"
 _SDIST = re.compile(r"(.+)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|zip|tar\.bz2|tgz)")
 _GLIBC = re.compile(r"manylinux_2_(\d+)_(\w+)")
 
@@ -164,12 +165,12 @@ class FileSelector:
         pythons = {(tag.interpreter, tag.abi) for tag in self._order if tag.platform != "any"}
         platforms = {tag.platform for tag in tags if (tag.interpreter, tag.abi) in pythons}
         if not platforms:
-            return f"has no wheel for Python {self._target.minor_python}"
+            return f"{OTHER_TARGET} Python {self._target.minor_python}"
         cpu = self._target.platform.partition("-")[0]
         glibcs = [int(m[1]) for p in platforms if (m := _GLIBC.fullmatch(p)) and m[2] == cpu]
         if glibcs and "manylinux" in self._target.platform:
             return f"needs glibc 2.{min(glibcs)}, and the target is {self._target.platform}"
-        return f"has no wheel for {self._target.platform} with Python {self._target.minor_python}"
+        return f"{OTHER_TARGET} {self._target.platform} with Python {self._target.minor_python}"
 
     def _best_rank(self, tags: str) -> int | None:
         order: Mapping[Tag, int] = self._order

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from knowngood.index.client import Index
-from knowngood.index.pages import ONLY_SDIST
+from knowngood.index.pages import ONLY_SDIST, OTHER_TARGET
 from knowngood.index.threads import Memo, each
 from knowngood.index.web import Blocked
 from knowngood.model.base import Base
@@ -180,9 +180,11 @@ class Catalog:
         return not any(other.wheel for other in self.releases(name))
 
     def is_slow_to_build(self, release: Release) -> bool:
-        """A guess: its sdist is large, and it or its neighbours have compiled wheels."""
-        wheels = (other.wheel for other in self.releases(release.name) if other.wheel)
-        compiled = release.unfit != ONLY_SDIST or any("-any." not in w.filename for w in wheels)
+        """A guess: its sdist is large, and some release has compiled wheels, for any target."""
+        compiled = release.unfit != ONLY_SDIST or any(
+            "-any." not in other.wheel.filename if other.wheel else OTHER_TARGET in other.unfit
+            for other in self.releases(release.name)
+        )
         return bool(compiled and release.sdist and self.index.size(release.sdist) > _LARGE_SDIST)
 
     def or_built(self, release: Release) -> Release:
