@@ -59,10 +59,11 @@ def _children_cpu() -> float:
 def run(
     command: Sequence[str | Path],
     folder: Path | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     check: bool = True,
 ) -> subprocess.CompletedProcess[str]:
-    variables = {**os.environ, **(env or {})}
+    """A variable that is None is left out."""
+    variables = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
     ended = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if check and ended.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{(ended.stdout + ended.stderr)[-2000:]}")

@@ -33,7 +33,7 @@ def compare(folder: Path, release: Release, count: int) -> None:
             for version in "1.0", "2.0":
                 index.add(name, version, requires=requires)
         hunt = ["bisect", "--good=good.txt", "--bad=bad.txt", "--json", "--", "python", "check.py"]
-        env = {"KNOWNGOOD_CACHE_DIR": str(folder / "scale-cache"), "UV_CACHE_DIR": ""}
+        env = {"KNOWNGOOD_CACHE_DIR": str(folder / "scale-cache"), "UV_CACHE_DIR": None}
         env["UV_DEFAULT_INDEX"] = index.url
         for name, command in (release.revision, release.command), ("Today", KNOWNGOOD):
             with timed() as cost:

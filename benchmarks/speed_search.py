@@ -66,7 +66,7 @@ def _search(command: Sequence[str], folder: Path, cache: Path) -> Job:
 
     threading.Thread(target=watch, daemon=True).start()
     with timed() as cost:
-        env = {"KNOWNGOOD_CACHE_DIR": str(cache), "UV_CACHE_DIR": ""}
+        env = {"KNOWNGOOD_CACHE_DIR": str(cache), "UV_CACHE_DIR": None}
         result = json.loads(run([*command, "--json"], folder, env).stdout)
     ended.set()
     first, second = list(read_stack(None).packages)[:2]

@@ -39,3 +39,8 @@ def test_an_inactive_pyenv_version_is_found(find, tmp_path, monkeypatch):
 def test_a_python_that_cannot_be_had(find, wanted, cause):
     with pytest.raises(BadInput, match=cause):
         find(wanted)
+
+
+def test_a_variable_of_uvs_that_is_empty_counts_as_unset(find, monkeypatch):
+    monkeypatch.setenv("UV_CACHE_DIR", "")
+    assert find(None).version.release == sys.version_info[:3]

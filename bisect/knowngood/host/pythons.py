@@ -51,7 +51,7 @@ def find_python(wanted: str | None, cache: Cache, progress: Progress) -> Python:
         return python
     progress.step(f"Fetching Python {wanted}")
     install = ["python", "install", "--no-bin", "--install-dir", str(fetched), wanted]
-    process.run([find_uv_bin(), *install], os.environ, timeout=600)
+    process.run([find_uv_bin(), *install], _variables(), timeout=600)
     if python := _installed(wanted, fetched):
         return python
     raise BadInput(
@@ -79,10 +79,15 @@ def _installed(wanted: str, fetched: Path) -> Python | None:
     """A free-threaded build takes other wheels, so it must be asked for by its path."""
     find = ["python", "find", "--system", "--no-project", "--no-config", "--no-cache"]
     find += ["--python-preference", "system", f"cpython@{wanted}+gil"]
-    env = {name: value for name, value in os.environ.items() if name not in _UV_PREFERENCES}
+    env = {name: value for name, value in _variables().items() if name not in _UV_PREFERENCES}
     env["PATH"] = os.pathsep.join(_search_path(fetched))
     ended = process.run([find_uv_bin(), *find], env, timeout=120)
     return None if ended.status else describe(Path(ended.output.splitlines()[-1]).resolve())
+
+
+def _variables() -> dict[str, str]:
+    """uv refuses some that are empty, as a CI template may leave them."""
+    return {name: value for name, value in os.environ.items() if value}
 
 
 def _search_path(fetched: Path) -> Iterator[str]:
