@@ -296,3 +296,13 @@ def test_a_fix_is_still_found_below_a_newest_release_that_fails_in_another_way()
         World({"app": 60, "lib": 3}, oracle), pins(app=0, lib=0), pins(app=0, lib=2), ["app"]
     )
     assert (culprit.fixed_in, culprit.breaks_again) == (("app", v(20)), True)
+
+
+@pytest.mark.parametrize("needed", ["d5", None])
+def test_many_vanished_packages_are_tried_singly_only_if_they_help_together(needed):
+    gone = dict.fromkeys((f"d{number}" for number in range(9)), 0)
+    world = World({"lib": 2} | dict.fromkeys(gone, 1), requires={("lib", 0): list(gone)})
+    world.oracle = lambda at: fails("gone") if at["lib"] and needed not in at else passes()
+    culprit = with_fix(world, pins(lib=0, **gone), pins(lib=1), [])
+    assert list(culprit.vanished) == ([needed] if needed else [])
+    assert any(len(environment) == 2 for environment in world.trials) is bool(needed)

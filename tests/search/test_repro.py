@@ -14,7 +14,7 @@ def search(reproduces, shrink=True):
         return {name: FAILS[name] for name in names}
 
     return fewest_pins(
-        ["lib"], FAILS, PASSES, ["a", "b"], lambda _: [], resolve, reproduces, shrink
+        ["lib"], FAILS, PASSES, ["a", "b"], lambda _: [], resolve, reproduces, lambda: shrink
     )
 
 

@@ -68,6 +68,18 @@ def test_a_slow_suites_lock_is_rerun_with_the_regressed_tests_and_says_so():
     assert "all the tests 4 times, and those that regressed 25 times" in note
 
 
+def test_modules_that_hold_every_test_are_no_short_cut():
+    def trial(environment, probe=None, attempt=0, cases=()):
+        if environment["a"] < v(5):
+            return replace(passes(), cases={"m.py::x": None, "m.py::y": None}, runner="pytest")
+        return replace(fails("gone"), cases={"m.py": "gone"}, lost=("m.py",), runner="pytest")
+
+    hunt = Hunt(Mixer(World({"a": 9, "b": 9}), GOOD, BAD), Verdicts(trial, ["p"]), GOOD, BAD)
+    chosen = []
+    assert first_bad(hunt_regressed(hunt, trial, "p", chosen.append)) == {"a": 5}
+    assert chosen == []
+
+
 def test_a_failure_that_the_first_one_hid_is_hunted_too():
     tests = {"x": lambda at, _: at["a"] < 5, "y": lambda at, _: at["b"] < 3, "z": steady}
     assert first_bad(Suite(stop_at_first=True, **tests).hunt()) == {"a": 5, "b": 3}

@@ -4,6 +4,7 @@ Each claim about a script rests on a run of it.
 """
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from knowngood.model.stack import Probe
 from knowngood.outputs.repro import repro_script, script_header
 from knowngood.outputs.short_repro import MOST_LINES, MOST_LINES_ON_GPU, SWITCH, short_script
 from knowngood.resolve.missing import without_wheel
-from knowngood.search.repro import CHEAP_SECONDS, ReproPins, fewest_pins
+from knowngood.search.repro import CHEAP_SECONDS, SHRINKING_SECONDS, ReproPins, fewest_pins
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +148,7 @@ class _Scripts(ABC):
             return ReproPins(tuple(used))
         if culprit and culprit.metric:  # No exit status can tell which pins matter.
             return ReproPins(tuple({**subject.fails, **self.passing}), forced=True)
+        cheap, end = self.failure.seconds <= CHEAP_SECONDS, time.monotonic() + SHRINKING_SECONDS
         return fewest_pins(
             (culprit.name, *culprit.only_with) if culprit else tuple(used),
             subject.fails,
@@ -155,7 +157,7 @@ class _Scripts(ABC):
             self.session.catalog.roots,
             self._resolve,
             self.reproduces,
-            shrink=self.failure.seconds <= CHEAP_SECONDS,
+            lambda: cheap and time.monotonic() < end,
             ran=subject.ran,
         )
 

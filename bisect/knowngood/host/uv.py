@@ -66,6 +66,7 @@ class Uv:
         """Once `cancel` is set, its commands raise `Cancelled`. Only `evict` still runs."""
         self.cache, self.python, self._cancel = cache, python, cancel
         self._python = ["--python", str(python.path)]
+        self._cached: set[str] = set()
         self._platform = (
             [] if platform == host_platform() else ["--python-platform", _uv_platform(platform)]
         )
@@ -187,6 +188,7 @@ class Uv:
 
     def to_download(self, files: Sequence[File]) -> list[File]:
         """An estimate, from the layout of uv's cache."""
+        unseen = [f for f in files if not (f.url.startswith("file:") or f.url in self._cached)]
         buckets = [
             bucket
             for pattern in ("wheels-v*/pypi", "wheels-v*/index/*", "wheels-v*/url/*")
@@ -197,13 +199,15 @@ class Uv:
             entries = (e for b in buckets for e in (b / file.name).glob(f"{file.version}-*"))
             return any(entry.is_dir() for entry in entries)
 
-        return [file for file in files if not file.url.startswith("file:") and not cached(file)]
+        self._cached.update(file.url for file in unseen if cached(file))
+        return [file for file in unseen if file.url not in self._cached]
 
     def evict(self, names: Iterable[str]) -> None:
         if chosen := sorted(names):
             # A `uv run` that started us holds its lock on a shared cache until we end.
             force = [] if self.cache.uv == self.cache.private_uv else ["--force"]
             ended = self._run(["cache", "clean", *force, *chosen], Sources())
+            self._cached.clear()
             if ended.status:
                 raise _tool_error(f"remove {', '.join(chosen)} from its cache", ended)
 

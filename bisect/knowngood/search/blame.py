@@ -12,6 +12,7 @@ releases stop passing, in whatever way they fail.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from packaging.version import Version
 
@@ -20,7 +21,7 @@ from knowngood.model.dates import published_by
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.pins import Pins, differing
 from knowngood.model.trail import Trail
-from knowngood.search.boundary import Bisection, Side, first_change
+from knowngood.search.boundary import Bisection, Side, first_change, gallop
 from knowngood.search.mix import Mixer, Moves
 from knowngood.search.protocols import Clues, release_of
 from knowngood.search.releases import passes_again, weights
@@ -28,6 +29,8 @@ from knowngood.search.verdicts import Verdicts
 
 _MOST_OTHER_SIGNATURES = 3
 """With more, the failure probably varies its message, and signatures are no guide."""
+_GUIDED_STRIDES = 4
+"""Past the first 15 suspects, clues say little, and halving the rest takes fewer trials."""
 
 
 class Stuck(Exception):
@@ -174,7 +177,9 @@ class Blame:
         needed: list[str] = []
         while suspects and not (needed and breaks(needed)):
             count = first_change(
-                0, lambda n: n < len(suspects) and not breaks([*needed, *suspects[:n]])
+                0,
+                lambda n: n < len(suspects) and not breaks([*needed, *suspects[:n]]),
+                strides=[*islice(gallop(0), _GUIDED_STRIDES), len(suspects)],
             )
             needed.insert(0, suspects[count - 1])
             del suspects[count - 1 :]

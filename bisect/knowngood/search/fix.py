@@ -16,6 +16,8 @@ from knowngood.search.protocols import CatalogView, is_offered
 from knowngood.search.verdicts import Flaky
 
 _MOST_CALLERS = 2
+_MOST_TRIED_SINGLY = 2
+"""More packages that vanished are first added all at once."""
 _MANY_RELEASES = 8
 """From here on, the newest is tried before a gallop through them all."""
 
@@ -83,8 +85,13 @@ def _packages_to_add(hunt: Hunt, culprit: Culprit, broken: Pins) -> Pins:
     gone = {name: v for name, v in culprit.passes.items() if name not in culprit.fails}
     if culprit.presence or not gone:
         return {}
-    choices = [*({name: version} for name, version in gone.items()), gone]
-    return next((added for added in choices if hunt.verdicts.judge({**added, **broken}).passed), {})
+
+    def mends(added: Pins) -> bool:
+        return hunt.verdicts.judge({**added, **broken}).passed
+
+    if len(gone) > _MOST_TRIED_SINGLY and not mends(gone):
+        return {}
+    return next(filter(mends, [*({name: version} for name, version in gone.items()), gone]), {})
 
 
 def _newest_fails(hunt: Hunt, name: str, fixed: Pins, probe: str) -> bool:

@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 CHEAP_SECONDS = 10
 """A slower probe keeps the first set of pins that works."""
+SHRINKING_SECONDS = 30
+"""No further try to drop pins starts this long after the first repro did."""
 _MOST_TRIES = 16
 
 
@@ -28,7 +30,7 @@ def fewest_pins(
     roots: Callable[[Pins], Sequence[str]],
     resolve: Callable[[Sequence[str]], Pins | None],
     reproduces: Callable[[ReproPins], bool],
-    shrink: bool,
+    may_shrink: Callable[[], bool],
     ran: Sequence[str] = (),
 ) -> ReproPins:
     """If no set reproduces it, the largest.
@@ -36,10 +38,11 @@ def fewest_pins(
     `core` always stays, `used` is what the probe imports, and `roots` gives the packages that no
     other requires. Those that the failure `ran` through are not worth a try without them.
     `resolve` gives the environment that these names lead to, at their failing versions.
+    `may_shrink` is asked before each try to drop pins from a set that works.
     """
     for candidate in _candidates(core, fails, passes, used, roots, resolve):
         if reproduces(candidate):
-            return _shrunk(candidate, (*core, *ran), reproduces) if shrink else candidate
+            return _shrunk(candidate, (*core, *ran), lambda less: may_shrink() and reproduces(less))
     return candidate
 
 

@@ -48,9 +48,14 @@ def excuses(good: Outcome, run_good: Callable[[SuitePlan, int], Outcome]) -> Sui
     excused = tuple(name for name in failing(survey) if other.cases.get(name))
     if any(MIXED in str(survey.cases[name]) for name in excused):
         return None  # Excusing it would hide a failure of the run in which it passes.
-    within = tuple(f"{name}{mark}" for name in excused for mark in ":/.[ ")
-    required = tuple(name for name in passing(survey) if name.startswith(within))
+    required = _inside(excused, passing(survey))
     return SuitePlan(excused, plan.skipped, required=required) if excused or plan.skipped else None
+
+
+def _inside(groups: Sequence[str], tests: Sequence[str]) -> tuple[str, ...]:
+    """Those of `tests` that belong to one of these folders, modules, classes or functions."""
+    prefixes = tuple(f"{name}{mark}" for name in groups for mark in ":/.[ ")
+    return tuple(name for name in tests if name.startswith(prefixes))
 
 
 def given_up(bad: Outcome, lock: Outcome) -> list[str]:
@@ -73,7 +78,7 @@ def hunt_regressed(
     names = bad.lost if good.passed and bad.runner and bad.verdict is Verdict.FAIL else ()
     narrowed = False
     for _ in range(_MOST_ROUNDS):
-        if not names or set(names) >= set(passing(good)):
+        if not names or {*names, *_inside(names, passing(good))} >= set(passing(good)):
             break
         chosen(names)
         narrowed = True
