@@ -114,7 +114,8 @@ def test_one_group_is_on_disk_at_a_time(kg, index):
         index.add("one", f"{version}.0", {"one.py": ""}, [f"core=={version}"])
     index.add("two", "1", {"two.py": "use = id"})
     # Wheels of 20 MB would make this slow, so the limit is lowered.
-    kg.write("small/sitecustomize.py", "import knowngood.lab.matrix_cells as m; m._LARGE = 10_000")
+    lowered = "import knowngood.lab.matrix_cells as m; m.WORTH_CLEARING = 10_000"
+    kg.write("small/sitecustomize.py", lowered)
     ran = kg("matrix", kg.write("stack.toml", STACK), "--with", "core", PYTHONPATH="small")
     assert [verdict for verdict, _ in verdicts(ran).values()] == ["pass", "pass"], ran
     assert {path.name for path in kg.cache.rglob("bulk?")} == {"bulk1"}

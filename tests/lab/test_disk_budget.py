@@ -32,6 +32,12 @@ def test_large_wheels_go_unless_an_environment_in_use_holds_them():
     assert budget.fits([wheel("new", 1)])
 
 
+def test_nothing_is_cleared_for_small_wheels():
+    budget = DiskBudget(on_disk(GB))
+    fetch(budget, wheel("core", 1))
+    assert fetch(budget, wheel("small", 1, 1000)) == set()
+
+
 def test_a_wheel_that_was_fetched_twice_stays():
     budget = DiskBudget(on_disk(GB))
     fetch(budget, wheel("one", 1))

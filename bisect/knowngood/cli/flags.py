@@ -49,7 +49,7 @@ def add_shared(parser: Parser) -> None:
         help="probes at once (default: the cores; 1 for your commands)",
     )
     flag("--timeout", metavar="S", type=_seconds, default=600, help="for each probe (default: 600)")
-    flag("--fresh", action="store_true", help="ignore the ledger")
+    flag("--fresh", action="store_true", help="ignore the ledger, and earlier locks as guides")
     flag("--dry-run", action="store_true", help="show the plan and its cost; install nothing")
     flag("--ray", metavar="ADDRESS", help="run them on this Ray cluster: HOST:PORT, or auto")
     add_output(parser)

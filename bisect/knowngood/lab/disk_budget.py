@@ -29,8 +29,10 @@ class DiskBudget:
     _fetched: set[File] = field(default_factory=set)
     _cleared: set[File] = field(default_factory=set)
 
-    def fits(self, missing: Iterable[File]) -> bool:
-        return on_disk(download_size(self._fetched | set(missing))) <= self.limit
+    def fits(self, missing: Collection[File]) -> bool:
+        """Small wheels always do: clearing for them would cost more than they take."""
+        small = all((file.size or 0) < WORTH_CLEARING for file in missing)
+        return small or on_disk(download_size(self._fetched | set(missing))) <= self.limit
 
     def fetch(self, missing: Collection[File], needed: Iterable[File]) -> set[str]:
         """Count `missing`. Returns the packages to clear first: uv clears all their versions."""

@@ -101,11 +101,10 @@ class CaseSearch:
         for probe in self._probes:
             if probe in self._guide.probes:
                 continue
+            yield start, probe
             held = self._as_held_before(start, probe, ())
             if held and (baseline := self._as_on_release(start, 1)):
                 yield from ((baseline, probe), (held, probe), (held, None))
-            else:
-                yield start, probe
 
     def outcomes(self, environment: Pins) -> tuple[Outcome, ...]:
         """One for each probe. One that can't run its cases counts as untested, not as failed."""
