@@ -38,6 +38,8 @@ def test_a_right_guide_leaves_the_newest_and_the_two_sides_of_the_boundary():
     assert [culprit.first_bad for culprit in answer.culprits] == [v(12)]
     assert tried(guided) == [39, 12, 11]
     assert len(tried(unguided)) > 8
+    assert "which releases of app to step over" in answer.notes[0]
+    assert not search(unguided).notes
 
 
 def test_a_guide_that_is_wrong_either_way_changes_no_answer():
@@ -81,12 +83,17 @@ def test_no_guide_makes_an_answer_wrong():
 
 
 def test_looking_ahead_changes_neither_the_trials_nor_the_answer():
-    heard = []
+    heard, standing = [], []
+
+    def expect(pins, probe=None, attempt=0):
+        heard.append(pins)
+        standing.append(attempt)
+        return lambda: standing.remove(attempt)
+
     for first_bad in range(1, 40, 3):
         plain, ahead = broken_from(first_bad), broken_from(first_bad)
-        answer = search(ahead, expect=lambda pins, probe=None, attempt=0: heard.append(pins))
-        assert (answer, ahead.trials) == (search(plain), plain.trials)
-    assert heard
+        assert (search(ahead, expect=expect), ahead.trials) == (search(plain), plain.trials)
+    assert len(heard) > len(standing) and set(standing) == {1}  # Only the boundaries' reruns.
 
 
 def test_strides_start_again_in_another_generation_of_large_wheels():

@@ -27,7 +27,8 @@ def guide_for(session: Session, previous: Previous | None, destination: Path | N
 
     lock = previous or _read(destination) or _read(shipped.lock_of(session.stack.name))
     lock, probes = lock or Previous({}), [probe.name for probe in session.lab.routine]
-    return Guide(lock.pins, lock.cap_comments, lock.header.newest, probes, known_issue)
+    commands = [probe.name for probe in session.lab.probes if probe.command]
+    return Guide(lock.pins, lock.cap_comments, lock.header.newest, probes, known_issue, commands)
 
 
 def _read(path: Path | None) -> Previous | None:

@@ -35,8 +35,10 @@ def draft_reports(
             return _draft(session, culprit, notes)
         return None
 
-    drafts = zip(culprits, session.lab.side_by_side(draft, culprits), strict=True)
-    return {culprit.name: made for culprit, made in drafts if made}
+    lab = session.lab
+    in_turn = any(probe.command for probe in lab.probes)  # Its runs may share files.
+    drafts = map(draft, culprits) if in_turn else lab.side_by_side(draft, culprits)
+    return {culprit.name: made for culprit, made in zip(culprits, drafts, strict=True) if made}
 
 
 def known_issues(session: Session, pins: Pins, failure: str = "") -> list[str]:

@@ -124,7 +124,7 @@ class _Scripts(ABC):
         return self.run(pins, True).passed
 
     def reproduces(self, pins: ReproPins) -> bool:
-        if self.subject.culprit and self.session.lab.settings.jobs > 1:
+        if self.subject.culprit and self.probe.script and self.session.lab.settings.jobs > 1:
             sides = self.fails, self.passes
             return all(self.session.lab.side_by_side(lambda side: side(pins), sides))
         return self.fails(pins) and self.passes(pins)

@@ -114,15 +114,19 @@ def _search(
         return ahead.trial(pins, probe, attempt, cases)
 
     def on_best(environment: Pins) -> None:
+        guesses.close()
         for likely in cases.likely_trials(environment) if expect else ():
-            ahead.expect(*likely)
+            guesses.callback(ahead.expect(*likely))
 
+    guesses = contextlib.ExitStack()
     clues = suspecting(partial(find_clues, session), guide.first_bad)
     commands = [probe.name for probe in lab.probes if probe.command]
     with_cases = [probe.name for probe in lab.probes if probe.command or probe.has_cases]
     cases = CaseSearch(combinations, resolve, trial, with_cases, commands, clues, lab.proved, guide)
     with contextlib.closing(Lookahead(lab, label, ChildEvent(session.cancel))) as ahead:
-        expect = ahead.expect if lab.settings.jobs > 1 and not cross_platform else None
+        # A command may share files with its other runs, and a GPU serves one probe at a time.
+        spare = lab.settings.jobs > 1 and not (commands or cross_platform or lab.runner.has_gpu())
+        expect = ahead.expect if spare else None
         answer = StackSearch(
             combinations, resolve, trial, commands, clues, lab.proved, guide, expect, on_best
         ).run(request.exhaustive)

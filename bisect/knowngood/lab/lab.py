@@ -106,14 +106,14 @@ class Lab:
             self.runner.prepare(self._spec(pins, probe), needed=True)
 
     def run_ahead(
-        self, pins: Pins, probe: Probe, attempt: int, label: str, cancel: threading.Event
+        self, pins: Pins, probe: Probe, attempt: int, cancel: threading.Event, label: str
     ) -> None:
         """Run a trial in the background, if the disk has room. Its errors are left to a retry."""
 
         def run() -> None:
             wanted = not (cancel.is_set() or self.knows(pins, probe, attempt))
             if wanted and self.runner.prepare(self._spec(pins, probe)):
-                self._outcome(pins, probe, attempt, cancel)
+                self._outcome(pins, probe, attempt, cancel, guess=True)
 
         self._label(pins, label)
         self._spare_jobs.submit(run)
@@ -200,7 +200,8 @@ class Lab:
                 spec = self._spec({} if existing else pins, probe)
             except Uninstallable as why:
                 return judge(probe.name, Run(125, void=str(why)))
-            return self._log(pins, spec, self._run(pins, replace(spec, existing=existing)))
+            ran = self._run(pins, replace(spec, existing=existing))
+            return self._noted(pins, self._log(pins, spec, ran))
 
         longest_first = sorted(probes, key=lambda probe: -probe.seconds)
         outcomes = dict(zip(longest_first, self.side_by_side(run, longest_first), strict=True))
@@ -292,7 +293,10 @@ class Lab:
         attempt: int,
         cancel: threading.Event | None = None,
         script: str = "",
+        guess: bool = False,
     ) -> Outcome:
+        """A `guess` is one that no search has asked for yet."""
+
         def find() -> Outcome:
             try:
                 spec = replace(self._spec(pins, probe), script=script)
@@ -301,16 +305,30 @@ class Lab:
             key = None if attempt == AFRESH else self._key(spec)
             if run := self._recall(key, probe, attempt):
                 return self._log(pins, spec, run, cached=True)
-            run = self._run(pins, spec, cancel)
+            run = self._run(pins, spec, cancel, guess)
             if key and run.lasting and key == self._key(spec):  # unless an input changed meanwhile
                 self._ledger.record(key, attempt, probe.name, spell(pins), run)
             return self._log(pins, spec, run)
 
         asked = freeze(pins), probe.name, probe.only_cases, probe.suite, attempt, script
         # A measurement means something only beside its neighbours in time, so none is reused.
-        return find() if probe.metric else self._outcomes.get(asked, find)
+        outcome = find() if probe.metric else self._outcomes.get(asked, find)
+        return outcome if guess else self._noted(pins, outcome)
 
-    def _run(self, pins: Pins, spec: TrialSpec, cancel: threading.Event | None = None) -> Run:
+    def _noted(self, pins: Pins, outcome: Outcome) -> Outcome:
+        with self._lock:
+            self.doubts = self.doubts or leftovers.doubts(outcome)
+            if any(f.required and f.verdict is Verdict.FAIL for f in outcome.features):
+                self.feature_failure = self.feature_failure or (pins, outcome)
+        return outcome
+
+    def _run(
+        self,
+        pins: Pins,
+        spec: TrialSpec,
+        cancel: threading.Event | None = None,
+        guess: bool = False,
+    ) -> Run:
         assert not self.settings.dry_run
         cancel = cancel or self._cancel
         if spec.probe.metric:  # An install beside it would slow it down.
@@ -321,6 +339,8 @@ class Lab:
             self._progress.step(f"Running {spec.probe.name} on {self._label(pins)}")
             run = self.runner.run(spec, cancel)
         if run.starved or run.harmed or (run.crowded and self.settings.jobs > 1):
+            if guess:  # It isn't worth keeping all others waiting.
+                raise process.Cancelled
             self._log(pins, spec, run, again=True)
             with self._alone():
                 run = self.runner.run(spec, cancel)
@@ -348,7 +368,6 @@ class Lab:
                 outcome, error=f"{run.void or 'it was cut short'}; it runs again alone"
             )
         with self._lock:
-            self.doubts = self.doubts or leftovers.doubts(outcome)
             self._tally.cached += cached
             self._tally.run += not cached
             number, label = self._tally.run + self._tally.cached, self._label(pins)
@@ -369,6 +388,4 @@ class Lab:
         # A survey's pass would read as that of every feature, and one number is no verdict.
         if not probe.survey and outcome.measured is None:
             self._progress.trial(f"a repro of {label}" if spec.script else label, outcome, cached)
-        if any(f.required and f.verdict is Verdict.FAIL for f in outcome.features):
-            self.feature_failure = self.feature_failure or (pins, outcome)
         return outcome

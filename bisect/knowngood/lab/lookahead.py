@@ -15,10 +15,14 @@ class Lookahead:
 
     def __init__(self, lab: Lab, label: Callable[[Pins], str], cancel: ChildEvent) -> None:
         self._lab, self._label, self._cancel = lab, label, cancel
-        self._expected: list[tuple[Pins, Probe, int]] = []
+        self._expected: list[tuple[Pins, Probe, int, ChildEvent]] = []
 
-    def expect(self, pins: Pins, /, probe: str | None = None, attempt: int = 0) -> None:
-        self._expected += [(pins, own, attempt) for own in self._probes(probe)]
+    def expect(
+        self, pins: Pins, /, probe: str | None = None, attempt: int = 0
+    ) -> Callable[[], None]:
+        cancel = ChildEvent(self._cancel)
+        self._expected += [(pins, own, attempt, cancel) for own in self._probes(probe)]
+        return cancel.set
 
     def trial(
         self, pins: Pins, /, probe: str | None = None, attempt: int = 0, cases: Sequence[str] = ()
@@ -32,7 +36,7 @@ class Lookahead:
         if self._expected and (first := next(unknown, None)):
             lab.install(pins, first)
             for later in self._expected:
-                lab.run_ahead(*later, self._label(later[0]), self._cancel)
+                lab.run_ahead(*later, self._label(later[0]))
             self._expected.clear()
         outcome = lab.trial(pins, probe, attempt, self._label(pins), cases)
         if outcome.cached:

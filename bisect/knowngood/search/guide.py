@@ -1,4 +1,4 @@
-"""What earlier results suggest to a stack search. They order its trials, and decide nothing."""
+"""What earlier results suggest to a stack search. They order its trials, and judge none."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ class Guide:
     """Those that run on every candidate."""
     known_issue: Callable[[Pins, Outcome, Pins], bool] = lambda failed, failure, other: False
     """Whether a failure is a known issue, which the other pins have too."""
+    commands: Sequence[str] = ()
+    """The user's own probes. One may have been edited since, and still fail in the same words."""
 
     @property
     def first_bad(self) -> dict[str, Version]:

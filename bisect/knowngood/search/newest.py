@@ -13,6 +13,7 @@ A release can fail because of what is installed beside it, so it is tried in sev
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -63,6 +64,8 @@ class NewestSearch:
         self._names = combinations.names
         self.best: Tried | None = None
         """The newest combination that has passed so far."""
+        self.guided: set[str] = set()
+        """The packages of which the guide chose to step over releases."""
         self._failures: dict[PinSet, Tried] = {}
         self._searched: dict[PinSet, Tried] = {}
         """For each prefix, what the best was when the search of its next package ended."""
@@ -238,27 +241,37 @@ class NewestSearch:
         def fails_alike(environment: Pins) -> bool:
             return self.attempt(environment, failure.probe).outcome.signature == failure.signature
 
-        return Streak(
-            self._combinations,
-            steps,
-            start,
-            lambda step: strategy(step) or self._today(step),
-            fails_alike,
-            partial(self._guide.expects, failed.environment, failure),
-            partial(self._expect, probe=failure.probe) if self._expect else None,
-        ).end()
+        with ExitStack() as guesses:
+            return Streak(
+                self._combinations,
+                steps,
+                start,
+                lambda step: strategy(step) or self._today(step),
+                fails_alike,
+                partial(self._guide.expects, failed.environment, failure),
+                partial(self._guess, guesses, failure.probe) if self._expect else None,
+                guesses.close,
+                lambda: self.guided.add(self._names[len(steps.get(start) or {}) - 1]),
+                first_leap=2 if failure.probe in self._guide.commands else 1,
+            ).end()
+
+    def _guess(self, guesses: ExitStack, probe: str, environment: Pins) -> None:
+        """Expect a trial until `guesses` is closed."""
+        assert self._expect
+        guesses.callback(self._expect(environment, probe))
 
     def _try(self, step: Pins, strategies: Sequence[_Strategy]) -> list[tuple[_Strategy, Tried]]:
         """Each environment that can be installed, up to the first that passes."""
         tried = []
-        if self._expect and (likely := self._guide.failing_probe(step)):
-            for later in filter(None, (strategy(step) for strategy in strategies[1:])):
-                self._expect(later, likely)
-        for strategy in strategies:
-            if (environment := strategy(step)) is not None:
-                tried.append((strategy, self.attempt(environment)))
-                if tried[-1][1].outcome.passed:
-                    break
+        with ExitStack() as guesses:
+            if self._expect and (likely := self._guide.failing_probe(step)):
+                for later in filter(None, (strategy(step) for strategy in strategies[1:])):
+                    self._guess(guesses, likely, later)
+            for strategy in strategies:
+                if (environment := strategy(step)) is not None:
+                    tried.append((strategy, self.attempt(environment)))
+                    if tried[-1][1].outcome.passed:
+                        break
         return tried
 
     def _today(self, step: Pins) -> Pins | None:

@@ -41,8 +41,13 @@ class Trial(Protocol):
 
 
 class Expect(Protocol):
-    def __call__(self, pins: Pins, /, probe: str | None = None, attempt: int = 0) -> None:
-        """This trial is likely to be asked for after the next, and may run beside it."""
+    def __call__(
+        self, pins: Pins, /, probe: str | None = None, attempt: int = 0
+    ) -> Callable[[], None]:
+        """This trial is likely to be asked for after the next, and may run beside it.
+
+        Returns what to call once it is no longer likely.
+        """
 
 
 @dataclass(frozen=True, slots=True)

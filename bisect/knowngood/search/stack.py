@@ -91,6 +91,11 @@ class StackSearch:
         self._notes += [
             f"{t.outcome.probe} couldn't judge {spell(t.pins)}: {t.outcome.error}" for t in unjudged
         ]
+        if guided := " and ".join(sorted(self._newest.guided)):
+            self._notes.append(
+                f"Earlier results chose which releases of {guided} to step over. "
+                "--fresh searches without them, and --exhaustive steps over none."
+            )
         return StackAnswer(
             status,
             environment,

@@ -39,21 +39,31 @@ class Streak:
     """Runs a trial in an environment."""
     is_expected: Callable[[Pins], bool]
     """Whether earlier results expect a combination to fail alike."""
-    expect: Callable[[Pins], None] | None = None
+    expect: Callable[[Pins], object] | None = None
     """Hears of the environment that is likely to be tried after the next."""
+    passed_end: Callable[[], None] = lambda: None
+    """Hears that a trial didn't fail alike, so that no longer stride will follow."""
+    leapt: Callable[[], None] = lambda: None
+    """Hears that earlier results made a stride longer."""
+    first_leap: int = 1
+    """How far below the start they may begin to."""
 
     def end(self) -> int:
         """The first position that doesn't fail alike."""
 
         def same(position: int) -> bool:
             environment = self._environment(position)
-            return environment is not None and self.fails_alike(environment)
+            if not (alike := environment is not None and self.fails_alike(environment)):
+                self.passed_end()
+            return alike
 
         return first_change(self.start, same, strides=self._strides())
 
     def _strides(self) -> Iterator[int]:
         before = self.start
         for position, after in pairwise(gallop_anew(self.start, self._landing)):
+            if self._expected(position) and position - before > before - self.start + 1:
+                self.leapt()
             likely_to_pass = self._expected(before) and not self._expected(position)
             cheap = self._generation(position) == self._generation(after) if self.expect else False
             if self.expect and cheap and not likely_to_pass and (later := self._environment(after)):
@@ -61,7 +71,7 @@ class Streak:
             yield (before := position)
 
     def _landing(self, position: int) -> int | None:
-        if self._expected(position):
+        if self._expected(position) and position - self.start >= self.first_leap:
             return next(last for last in count(position) if not self._expected(last + 1))
         return position if self._generation(position) != self._generation(self.start) else None
 
