@@ -8,6 +8,7 @@ from knowngood.model.cases import EXCUSED
 from knowngood.model.outcome import Outcome, Verdict
 from knowngood.model.result import Status
 from knowngood.model.suite import SuitePlan
+from knowngood.search.fix import find_fix
 from knowngood.search.hunt import Hunt
 from knowngood.search.mix import Mixer
 from knowngood.search.suites import excuses, hunt_regressed
@@ -66,6 +67,19 @@ def test_a_slow_suites_lock_is_rerun_with_the_regressed_tests_and_says_so():
     suite = Suite(seconds=10, x=steady, y=lambda at, _: at["a"] < 5)
     (note,) = suite.hunt().notes
     assert "all the tests 4 times, and those that regressed 25 times" in note
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_the_search_for_a_fix_runs_all_tests_only_where_the_regressed_pass(fixed):
+    suite = Suite(
+        x=lambda at, _: fixed or at["b"] < 12, y=lambda at, _: at["a"] < 5 or at["b"] > 11
+    )
+    mixer = Mixer(World({"a": 9, "b": 14}), GOOD, BAD)
+    hunt = Hunt(mixer, Verdicts(suite.trial, ["p"]), GOOD, BAD)
+    answer = hunt_regressed(hunt, suite.trial, "p")
+    culprit = find_fix(hunt, answer, answer.culprits[0], ["b"])
+    assert culprit.fixed_in == (("b", v(12)) if fixed else None)
+    assert {b for _, b in suite.whole_runs()} <= {0, 8, 12, 13}
 
 
 def test_modules_that_hold_every_test_are_no_short_cut():

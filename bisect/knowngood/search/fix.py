@@ -50,6 +50,7 @@ def find_fix(
 
     `hints` holds the release of each package that is likeliest to be its first fix.
     """
+    hunt = replace(hunt, verdicts=answer.short_cut or hunt.verdicts)
     with contextlib.suppress(Flaky):  # An upgrade that passes only at times is no way out.
         broken = _broken_by(hunt, answer, culprit)
         vanished = _packages_to_add(hunt, culprit, broken)

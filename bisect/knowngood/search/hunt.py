@@ -33,6 +33,8 @@ class HuntAnswer:
     why: str = ""
     """Without an answer: the reason."""
     notes: tuple[str, ...] = ()
+    short_cut: Verdicts | None = field(default=None, compare=False)
+    """Quicker for environments that mostly fail. What passes there has passed in full."""
 
 
 @dataclass(frozen=True, slots=True)

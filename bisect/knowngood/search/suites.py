@@ -90,7 +90,7 @@ def hunt_regressed(
             break
         try:
             if (answer := replace(hunt, verdicts=verdicts).run()).status is Status.FOUND:
-                return answer
+                return replace(answer, short_cut=_regressed_first(trial, probe, names))
             break
         except _NotEnough as more:
             added = [name for name in more.names if name not in names]
@@ -98,6 +98,14 @@ def hunt_regressed(
     if narrowed:
         chosen(())
     return hunt.run()
+
+
+def _regressed_first(trial: CaseTrial, probe: str, names: Sequence[str]) -> Verdicts:
+    def in_two_steps(pins: Pins, /, probe: str | None = None, attempt: int = 0) -> Outcome:
+        some = trial(pins, probe, 0, names)
+        return some if some.verdict is Verdict.FAIL else trial(pins, probe, attempt)
+
+    return Verdicts(in_two_steps, [probe], probe, afresh=True)
 
 
 class _NotEnough(Exception):
