@@ -16,7 +16,7 @@ from _rig import gpu
 from _rig.pages import Span
 from _rig.upstream import vllm_cache
 from _rig.upstream.lookup import call, find, maybe, module, takes
-from _rig.upstream.patches import nothing, replace, returning
+from _rig.upstream.patches import after_import, nothing, replace, returning
 
 _TRANSFER = "vllm.distributed.kv_transfer"
 _WORKER = "vllm.v1.worker.gpu_worker"
@@ -50,10 +50,17 @@ def skip_weights() -> None:
         )
     for name in _FIRST, _SECOND:  # it joins the experts' kernels to their processed weights
         replace(module(name), prepare_communication_buffer_for_model=nothing)
+    after_import("vllm.lora.layers.fused_moe", _leave_experts_without_adapters)
     if not gpu.in_use() and importlib.util.find_spec("triton"):
         # A runner launches a few kernels as it starts, to fill buffers that only its steps read.
         runtime = importlib.import_module("triton.runtime")
         runtime.JITFunction.run = runtime.Autotuner.run = nothing
+
+
+def _leave_experts_without_adapters(layers: Any) -> None:
+    """An adapter needs the kernels that processing their weights makes. Experts hold no KV."""
+    for name in "FusedMoEWithLoRA", "FusedMoE3DWithLoRA":
+        replace(getattr(layers, name, None), can_replace_layer=returning(False))
 
 
 def start(worker: Any) -> None:
