@@ -32,6 +32,13 @@ def test_large_wheels_go_unless_an_environment_in_use_holds_them():
     assert budget.fits([wheel("new", 1)])
 
 
+def test_a_wheels_real_size_replaces_the_estimate():
+    budget = DiskBudget(on_disk(2 * GB))
+    fetch(budget, wheel("one", 1), wheel("other", 1))
+    budget.measured({wheel("one", 1): GB, wheel("other", 1): GB})
+    assert fetch(budget, wheel("third", 1)) == set()
+
+
 def test_nothing_is_cleared_for_small_wheels():
     budget = DiskBudget(on_disk(GB))
     fetch(budget, wheel("core", 1))

@@ -49,7 +49,7 @@ def with_upgrades(
 ) -> StackAnswer:
     if (lock := answer.environment) is None or session.base.versions:
         return answer
-    catalog, commands = combinations.catalog, [p.name for p in session.lab.probes if p.command]
+    catalog, commands = combinations.catalog, session.lab.commands
     searched = {name: combinations.versions(name)[0] for name in combinations.names}
     if not any(
         release.version > newest and is_offered(release)

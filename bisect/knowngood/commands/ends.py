@@ -108,8 +108,7 @@ class HuntSetup:
         lab.expect(good)
         lab.expect(bad)
         mixer = mixer_between(session, ends.catalog, good, bad)
-        commands = [probe.name for probe in lab.probes if probe.command]
-        verdicts = measures_of(session, trial, good) or Verdicts(trial, commands, afresh=True)
+        verdicts = measures_of(session, trial, good) or Verdicts(trial, lab.commands, afresh=True)
         clues = suspecting(partial(find_clues, session), self.suspects)
         return Hunt(mixer, verdicts, good, bad, clues, lab.proved)
 

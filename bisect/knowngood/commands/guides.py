@@ -27,7 +27,7 @@ def guide_for(session: Session, previous: Previous | None, destination: Path | N
 
     lock = previous or _read(destination) or _read(shipped.lock_of(session.stack.name))
     lock, probes = lock or Previous({}), [probe.name for probe in session.lab.routine]
-    commands = [probe.name for probe in session.lab.probes if probe.command]
+    commands = session.lab.commands
     return Guide(lock.pins, lock.cap_comments, lock.header.newest, probes, known_issue, commands)
 
 

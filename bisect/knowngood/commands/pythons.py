@@ -147,7 +147,7 @@ class Pythons:
         return answer.pins
 
     def _new_verdicts(self) -> Verdicts:
-        commands = [probe.name for probe in self.bad.session.lab.probes if probe.command]
+        commands = self.bad.session.lab.commands
         return Verdicts(self._trial, commands, afresh=True)
 
     def _trial(self, pins: Pins, /, probe: str | None = None, attempt: int = 0) -> Outcome:

@@ -36,8 +36,7 @@ def draft_reports(
         return None
 
     lab = session.lab
-    in_turn = any(probe.command for probe in lab.probes)  # Its runs may share files.
-    drafts = map(draft, culprits) if in_turn else lab.side_by_side(draft, culprits)
+    drafts = map(draft, culprits) if lab.commands else lab.side_by_side(draft, culprits)
     return {culprit.name: made for culprit, made in zip(culprits, drafts, strict=True) if made}
 
 

@@ -1,5 +1,6 @@
 """uv, with nothing of the user's settings but what we hand it."""
 
+import contextlib
 import os
 import re
 import tempfile
@@ -120,11 +121,7 @@ class Uv:
 
     def install(self, folder: Path, files: Sequence[File], sources: Sources) -> None:
         """A new environment that holds exactly `files`."""
-        lines = [f"{f.name} @ {f.url}" if f.direct else f"{f.name}==={f.version}" for f in files]
-        hashed = [f"{line} --hash=sha256:{f.sha256}" for line, f in zip(lines, files, strict=True)]
-        listed = _list_file(str(folder.parent), "files", hashed)
-        install = ["pip", "install", "--python", str(folder), "--no-deps", "--no-build"]
-        install += [*self._platform, "--requirements", listed]
+        install = self._install_command(folder, files)
         # uv can't tell a miss in its cache from a conflict, so only online failures count.
         ways = [[]] * 2 if self.to_download(files) else [["--offline"], [], []]
         for way in [*ways, ["--refresh"]]:
@@ -142,6 +139,20 @@ class Uv:
         if _BROKEN_WHEEL.search(ended.output) and "Failed to fetch" not in ended.output:
             raise Uninstallable(_message(ended.output))
         raise _tool_error("install the environment", ended)
+
+    def add(self, folder: Path, files: Sequence[File], sources: Sources) -> bool:
+        """To an environment that lacks them. False if that fails: `install` will tell why."""
+        install = self._install_command(folder, files)
+        ways = [[]] if self.to_download(files) else [["--offline"], []]
+        runs = (self._run([*install, *way], sources, str(folder.parent)) for way in ways)
+        return not files or any(ended.status == 0 for ended in runs)
+
+    def _install_command(self, folder: Path, files: Sequence[File]) -> list[str]:
+        lines = [f"{f.name} @ {f.url}" if f.direct else f"{f.name}==={f.version}" for f in files]
+        hashed = [f"{line} --hash=sha256:{f.sha256}" for line, f in zip(lines, files, strict=True)]
+        listed = _list_file(str(folder.parent), "files", hashed)
+        install = ["pip", "install", "--python", str(folder), "--no-deps", "--no-build"]
+        return [*install, *self._platform, "--requirements", listed]
 
     def install_script(self, folder: Path, script: Path, sources: Sources) -> None:
         """A new environment that holds what a PEP 723 header asks for."""
@@ -189,17 +200,16 @@ class Uv:
     def to_download(self, files: Sequence[File]) -> list[File]:
         """An estimate, from the layout of uv's cache."""
         unseen = [f for f in files if not (f.url.startswith("file:") or f.url in self._cached)]
-        buckets = [
-            bucket
-            for pattern in ("wheels-v*/pypi", "wheels-v*/index/*", "wheels-v*/url/*")
-            for bucket in self.cache.uv.glob(pattern)
-        ]
+        patterns = ("wheels-v*/pypi", "wheels-v*/index/*", "wheels-v*/url/*") if unseen else ()
+        buckets = [bucket for pattern in patterns for bucket in self.cache.uv.glob(pattern)]
 
-        def cached(file: File) -> bool:
-            entries = (e for b in buckets for e in (b / file.name).glob(f"{file.version}-*"))
-            return any(entry.is_dir() for entry in entries)
+        def holds(folder: str, file: File) -> bool:
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                return any(e.name.startswith(f"{file.version}-") and e.is_dir() for e in entries)
+            return False
 
-        self._cached.update(file.url for file in unseen if cached(file))
+        found = (f for f in unseen if any(holds(f"{bucket}/{f.name}", f) for bucket in buckets))
+        self._cached.update(file.url for file in found)
         return [file for file in unseen if file.url not in self._cached]
 
     def evict(self, names: Iterable[str]) -> None:

@@ -31,10 +31,13 @@ def link(
     installed: Mapping[str, Sequence[Row]],
     hashes: Mapping[str, str],
 ) -> None:
+    """Links that are there already stay."""
+    linked = {path.name for path in (prefix / site.relative_to(site.anchor)).glob("*")}
     fillers: defaultdict[str, set[str]] = defaultdict(set)
     for name, rows in installed.items():
-        for top in {row.path.partition("/")[0] for row in rows if row.path.endswith(".py")}:
-            fillers[top].add(hashes.get(name) or digest(rows))
+        sources = [row for row in rows if row.path.endswith(".py")]
+        for top in {row.path.partition("/")[0] for row in sources} - linked:
+            fillers[top].add(hashes.get(name) or digest(sources))
     shared = {site / top: sorted(wheels) for top, wheels in fillers.items() if top.isidentifier()}
     for source, identity in {python.stdlib: [python.build], **shared}.items():
         kept = store / f"{source.name}-{digest(identity)[:20]}"
@@ -57,6 +60,14 @@ def _link_compiled(stdlib: Path, kept: Path) -> None:
             mirror.mkdir(parents=True, exist_ok=True)
             for name in names:
                 os.symlink(f"{folder}/__pycache__/{name}", f"{mirror}/{name}")
+
+
+def unlink(prefix: Path, tops: Container[str]) -> None:
+    """Drop what an environment compiled for itself, and its links for these top-level folders."""
+    for folder, below, files in os.walk(prefix):
+        links = (name for name in below if name in tops and os.path.islink(f"{folder}/{name}"))
+        for name in (*files, *links):
+            os.unlink(f"{folder}/{name}")
 
 
 def forget(prefix: Path, tops: Container[str] | None = None) -> None:

@@ -1,6 +1,6 @@
 """Which wheels to take off the disk, so that one search's downloads stay within a budget."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from knowngood.model.pins import File
@@ -28,11 +28,17 @@ class DiskBudget:
     limit: float = float("inf")
     _fetched: set[File] = field(default_factory=set)
     _cleared: set[File] = field(default_factory=set)
+    _unpacked: dict[File, int] = field(default_factory=dict)
+
+    def measured(self, sizes: Mapping[File, int]) -> None:
+        """What wheels turned out to take, in place of the estimate."""
+        self._unpacked |= sizes
 
     def fits(self, missing: Collection[File]) -> bool:
         """Small wheels always do: clearing for them would cost more than they take."""
         small = all((file.size or 0) < WORTH_CLEARING for file in missing)
-        return small or on_disk(download_size(self._fetched | set(missing))) <= self.limit
+        sizes = (self._unpacked.get(f, on_disk(f.size or 0)) for f in self._fetched | set(missing))
+        return small or sum(sizes) <= self.limit
 
     def fetch(self, missing: Collection[File], needed: Iterable[File]) -> set[str]:
         """Count `missing`. Returns the packages to clear first: uv clears all their versions."""

@@ -1,13 +1,14 @@
-"""Fresh environments, kept while they are untouched and cleared away afterwards."""
+"""Environments for trials, kept while they are untouched and cleared away afterwards."""
 
 import contextlib
 import json
+import os
 import secrets
 import shutil
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -20,16 +21,18 @@ from knowngood.host.pythons import Python
 from knowngood.host.uv import Uv
 from knowngood.index.store import Store
 from knowngood.index.threads import Memo
-from knowngood.lab import bytecode, snapshots, traces
+from knowngood.lab import bytecode, conversion, snapshots, traces
 from knowngood.lab.cache_integrity import CacheIntegrity
+from knowngood.lab.conversion import Contents
 from knowngood.lab.disk_budget import DiskBudget, download_size, on_disk
 from knowngood.lab.runs import HARMED
+from knowngood.lab.snapshots import Snapshot
 from knowngood.model.errors import FREE_DISK, ToolError
 from knowngood.model.pins import File
 from knowngood.model.progress import Progress
 from knowngood.model.sources import Sources
 from knowngood.model.wording import counted, spell_size
-from knowngood.wheels.record import records
+from knowngood.wheels.record import installed_size, records
 
 _IDLE_KEPT = 8
 _LARGE = 100 << 20
@@ -72,6 +75,12 @@ class Environments:
         self._ready: dict[Sequence[File], Venv] = {}
         self._building: dict[Sequence[File], threading.Lock] = {}
         self._users: Counter[Venv] = Counter()
+        self._contents: dict[Venv, Contents] = {}
+        self._awaited: set[Sequence[File]] = set()
+        """Prepared for a trial that hasn't run yet."""
+        self._converted: set[Sequence[File]] = set()
+        """One that is asked for again stays as it is: a search may go back and forth."""
+        self._seen: set[File] = set()
         self._lock, self._downloading = threading.Lock(), threading.Lock()
         self._budget = DiskBudget()
         self.built = 0
@@ -99,16 +108,19 @@ class Environments:
             room = 2 * on_disk(download_size(missing)) < self._free_space()
             if not (room and self._budget.fits(missing)):
                 return False
+        self._awaited.add(files)
         self._release(self._acquire(files, sources))
         return True
 
     @contextlib.contextmanager
     def lease(self, files: tuple[File, ...], sources: Sources) -> Iterator[Lease]:
         lease = Lease(environment := self._acquire(files, sources))
+        self._awaited.discard(files)
         try:
             yield lease
         finally:
-            harmed, added = inspect(environment.folder.parent, self._uv)
+            before = self._contents[environment].snapshot
+            harmed, added = inspect(environment.folder.parent, self._uv, before)
             if harmed:
                 lease.harm = f"{HARMED} ({harmed[0]})"
             with self._lock:
@@ -123,13 +135,14 @@ class Environments:
         self, script: str, like: Sequence[File], sources: Sources
     ) -> Iterator[tuple[Venv, Path]]:
         """The environment that a PEP 723 header asks for, and a folder with only the script."""
-        place = self._new_folder()
+        place, like = self._new_folder(), (*self._seen.copy(), *like)
         try:
             write_whole(place / "empty/repro.py", script)
-            self._uv.install_script(place / "env", place / "empty/repro.py", sources)
-            if self._verify(place, like):
+            for _ in range(2):
                 self._uv.install_script(place / "env", place / "empty/repro.py", sources)
-                self._verify(place, like)
+                if self._verify(place, like):
+                    break
+            self._count()
             yield venv_in(place), place / "empty"
         finally:
             inspect(place, self._uv)
@@ -192,45 +205,111 @@ class Environments:
     def _remove(self, place: Path) -> None:
         # The snapshot goes first, so that a half-removed environment doesn't look harmed.
         (place / "snapshot.json").unlink(missing_ok=True)
+        self._contents.pop(venv_in(place), None)
         self._remover.remove(place)
 
     def _build(self, files: tuple[File, ...], sources: Sources) -> Venv:
-        place = self._new_folder()
         # Large downloads take turns, so that each sees the room that the last one left.
         large = download_size(self.missing(files)) > _LARGE
         with self._downloading if large else contextlib.nullcontext():
             self._progress.step(f"Installing {len(files)} packages")
             self._make_room(files)
-            self._uv.install(place / "env", files, sources)
-        if self._verify(place, files):
-            self._uv.install(place / "env", files, sources)
-            self._verify(place, files)
+            place = self._convert(files, sources) or self._install(files, sources)
+        rows = self._contents[venv_in(place)].rows
+        unseen = (file for file in files if file not in self._seen and file.name in rows)
+        self._budget.measured({file: installed_size(rows[file.name]) for file in unseen})
+        self._seen.update(files)
+        if files not in self._converted:
+            self._count()
         return venv_in(place)
+
+    def _count(self) -> None:
+        with self._lock:
+            self.built += 1
+
+    def _install(self, files: tuple[File, ...], sources: Sources) -> Path:
+        place = self._new_folder()
+        for _ in range(2):
+            self._uv.install(place / "env", files, sources)
+            if self._verify(place, files):
+                return place
+        raise ToolError("uv's cache is damaged again and again.", "Run `knowngood cache prune`.")
+
+    def _convert(self, files: tuple[File, ...], sources: Sources) -> Path | None:
+        """Make the idle environment that is most like it into this one, if that pays."""
+        if (chosen := self._take_idle(files)) is None:
+            return None
+        place, before, kept = chosen
+        (place / "snapshot.json").unlink()
+        if before.accounts_for(place / "env"):
+            own = {path.name for path in place.iterdir()} - {"env", "bytecode"}
+            parts = [*own, *(f"env/{part}" for part in before.parts_besides(kept))]
+            conversion.move_out(place, parts, trash := self._new_folder())
+            self._remover.remove(trash)
+            added = [file for file in files if file.name not in kept]
+            if self._uv.add(place / "env", added, sources) and self._verify(
+                place, files, before, kept
+            ):
+                return place
+        self._remove(place)
+        return None
+
+    def _take_idle(self, files: Sequence[File]) -> tuple[Path, Contents, set[str]] | None:
+        with self._lock:
+            offers = [
+                (environment, contents, contents.kept_for(files))
+                for key, environment in self._ready.items()
+                if not (self._users[environment] or key in self._awaited or key in self._converted)
+                and len((contents := self._contents[environment]).snapshot)
+                >= conversion.FEWEST_KEPT
+            ]
+            best = max(offers, key=lambda offer: offer[1].size_of(offer[2]), default=None)
+            if best is None or best[1].size_of(best[2]) < conversion.FEWEST_KEPT:
+                return None
+            environment, contents, kept = best
+            del self._ready[contents.files], self._users[environment]
+            self._converted.add(contents.files)
+        return environment.folder.parent, contents, kept
 
     def _new_folder(self) -> Path:
         place = self._workspace.get(None, self._claim_workspace).folder / secrets.token_hex(4)
         place.mkdir()
         return place
 
-    def _verify(self, place: Path, files: Sequence[File]) -> list[str]:
-        """Check a new install and snapshot it. Returns the packages to install again."""
+    def _verify(
+        self,
+        place: Path,
+        files: tuple[File, ...],
+        before: Contents | None = None,
+        kept: Collection[str] = (),
+    ) -> bool:
+        """Check what is new in an environment, and snapshot it. Damaged wheels are evicted."""
         folder = place / "env"
         site = next(folder.glob("lib/python*/site-packages"))
-        traces.install(site)
-        snapshot, installed = snapshots.take(folder), dict(records(site))
-        inside = f"{site.relative_to(folder)}/"
-        hashes = _hashes(site, files)
-        marks = {p[len(inside) :]: mark for p, mark in snapshot.items() if p.startswith(inside)}
-        if damaged := self._integrity.damaged(site, installed, hashes, marks):
+        inside, new = str(site.relative_to(folder)), dict(records(site, kept))
+        rows, parts = dict(new), {name: conversion.parts_of(inside, new[name]) for name in new}
+        if before is None:
+            traces.install(site)
+        snapshot = snapshots.take(folder)
+        if before:
+            # A file that stayed may have been overwritten, or edited through another's link.
+            if not before.intact_in(snapshot, kept):
+                return False
+            changed = before.parts_besides(kept).union(*parts.values())
+            bytecode.unlink(place / "bytecode", {os.path.basename(part) for part in changed})
+            rows |= {name: before.rows[name] for name in kept}
+            parts |= {name: before.parts[name] for name in kept}
+        hashes, skip = _hashes(site, files), len(inside) + 1
+        marks = {path[skip:]: mark for path, mark in snapshot.items() if path.startswith(inside)}
+        to_check = {name: hashes[name] for name in new if name in hashes}
+        if damaged := self._integrity.damaged(site, rows, to_check, marks):
             self._progress.say(f"uv's copy of {', '.join(damaged)} was damaged. Fetching it again.")
             self._uv.evict(damaged)
-            return damaged
-        kept = self._cache.bytecode
-        bytecode.link(place / "bytecode", kept, self._python, site, installed, hashes)
+            return False
+        bytecode.link(place / "bytecode", self._cache.bytecode, self._python, site, rows, hashes)
         write_whole(place / "snapshot.json", json.dumps(snapshot))
-        with self._lock:
-            self.built += 1
-        return []
+        self._contents[venv_in(place)] = Contents(files, inside, rows, parts, snapshot)
+        return True
 
     def _claim_workspace(self) -> _Workspace:
         sweep(self._cache, self._uv)
@@ -276,17 +355,17 @@ def venv_in(place: Path) -> Venv:
 
 def _hashes(site: Path, files: Sequence[File]) -> dict[str, str]:
     """Of those of `files` that are installed in `site`."""
-    installed = {path.name.lower() for path in site.glob("*.dist-info")}
+    installed = set(map(str.lower, os.listdir(site)))
     stems = {"-".join(file.filename.lower().split("-")[:2]): file for file in files}
     return {
         f.name: f.sha256 for s, f in stems.items() if f.sha256 and f"{s}.dist-info" in installed
     }
 
 
-def inspect(place: Path, uv: Uv) -> tuple[list[str], bool]:
+def inspect(place: Path, uv: Uv, before: Snapshot | None = None) -> tuple[list[str], bool]:
     """The harm done since the snapshot, and whether files were added. Evicts what was edited."""
     try:
-        before = json.loads((place / "snapshot.json").read_text())
+        before = before or json.loads((place / "snapshot.json").read_text())
     except FileNotFoundError:  # no probe has run in it
         return [], False
     after = snapshots.take(place / "env")

@@ -62,6 +62,8 @@ class Lab:
         self.skipped = tuple(p for p in probes if p not in self.probes)
         """Those that need a GPU, where there is none."""
         self.routine = routine_probes(self.probes)
+        self.commands = tuple(probe.name for probe in self.probes if probe.command)
+        """The user's own probes, which may be flaky, and whose runs may share files."""
         self.settings, self.runner = settings, runner
         self._labels: dict[PinSet, str] = {}
         self._environment_of, self._ledger, self._progress = environment_of, ledger, progress

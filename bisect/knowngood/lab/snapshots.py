@@ -16,16 +16,20 @@ def size_in(stamp: int) -> int:
 
 
 def take(folder: Path) -> Snapshot:
-    snapshot, waiting, skip = {}, [str(folder)], len(str(folder)) + 1
+    snapshot, waiting = {}, [""]
     while waiting:
-        try:
-            with os.scandir(waiting.pop()) as entries:
-                for entry in entries:
+        inside = waiting.pop()
+        try:  # By descriptor, so that the system doesn't look up each file's whole path.
+            descriptor = os.open(f"{folder}/{inside}", os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                for entry in list(os.scandir(descriptor)):
                     if not entry.is_dir(follow_symlinks=False):
                         status = entry.stat(follow_symlinks=False)
-                        snapshot[entry.path[skip:]] = status.st_mtime_ns ^ (status.st_size << 64)
+                        snapshot[inside + entry.name] = status.st_mtime_ns ^ (status.st_size << 64)
                     elif entry.name != "__pycache__":
-                        waiting.append(entry.path)
+                        waiting.append(f"{inside}{entry.name}/")
+            finally:
+                os.close(descriptor)
         except OSError:  # what vanishes meanwhile shows as missing
             continue
     return snapshot
@@ -33,6 +37,8 @@ def take(folder: Path) -> Snapshot:
 
 def harmed(before: Snapshot, after: Snapshot) -> list[str]:
     """Files edited or removed, and the signs of a package that was installed."""
+    if before == after:
+        return []
     changed = [path for path, stamp in before.items() if after.get(path) != stamp]
     installed = (
         p for p in after.keys() - before.keys() if p.endswith((".dist-info/RECORD", ".pth"))

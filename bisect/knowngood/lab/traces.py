@@ -14,7 +14,9 @@ from pathlib import Path
 from knowngood.lab import suite_hooks, tracer
 from knowngood.lab.bytecode import sources_under
 
-_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
+INSTALLED = ("knowngood_tracer.py", "knowngood_tracer.pth")
+"""What every environment gets in its site-packages."""
+_IN_SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +33,10 @@ class Trace:
 
 def install(site: Path) -> None:
     """For a Python that is started with -I, or with another PYTHONPATH."""
-    shutil.copyfile(tracer.__file__, site / "knowngood_tracer.py")
+    module, loader = (site / name for name in INSTALLED)
+    shutil.copyfile(tracer.__file__, module)
     line = f"import os; {tracer.VARIABLE!r} in os.environ and __import__('knowngood_tracer')\n"
-    (site / "knowngood_tracer.pth").write_text(line)
+    loader.write_text(line)
 
 
 def variables(scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
@@ -55,7 +58,7 @@ def read(scratch: Path, bytecode: Path | None) -> Trace:
         return frozenset(record[1:] for record in records if record.startswith(letter))
 
     compiled = [str(source) for _, source in sources_under(bytecode)] if bytecode else []
-    ran = map(_INSTALLED.fullmatch, (*of("x"), *compiled))
+    ran = map(_IN_SITE.fullmatch, (*of("x"), *compiled))
     modules = frozenset((found[1], found[2]) for found in ran if found)
     listed = {f"{folder}/" for folder in of("l")}
     return Trace(of("p"), modules, of("r") - of("w") | listed, of("w"), of("c"))

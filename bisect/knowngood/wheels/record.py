@@ -4,7 +4,8 @@ import base64
 import csv
 import hashlib
 import io
-from collections.abc import Iterator
+import os
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,10 +29,16 @@ def read_record(info: Path) -> list[Row]:
     return parse_record((info / "RECORD").read_bytes())
 
 
-def records(site: Path) -> Iterator[tuple[str, list[Row]]]:
+def records(site: Path, besides: Container[str] = ()) -> Iterator[tuple[str, list[Row]]]:
     """The name and the rows of each distribution in a site-packages folder."""
-    for info in (record.parent for record in sorted(site.glob("*.dist-info/RECORD"))):
-        yield canonicalize_name(info.name.partition("-")[0]), read_record(info)
+    for info in sorted(entry for entry in os.listdir(site) if entry.endswith(".dist-info")):
+        name = canonicalize_name(info.partition("-")[0])
+        if name not in besides and (site / info / "RECORD").is_file():
+            yield name, read_record(site / info)
+
+
+def installed_size(rows: Iterable[Row]) -> int:
+    return sum(int(row.size) for row in rows if row.size.isdecimal())
 
 
 def spell_hash(algorithm: str, raw: bytes) -> str:
