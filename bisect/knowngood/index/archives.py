@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -26,6 +27,7 @@ _BATCH = 1 << 22
 _LONGEST_TAIL = 1 << 24
 _COPIES_BYTES = 4 << 30
 _ENTRIES_KEPT = 250_000
+_TAILS_BYTES = 16 << 20
 
 
 class Unreadable(ToolError):
@@ -53,6 +55,7 @@ class Archives:
         self._whole_only: set[str] = set()
         self._copies: Memo[IO[bytes]] = Memo(_COPIES_BYTES, lambda f: os.fstat(f.fileno()).st_size)
         self._entries: Memo[Mapping[str, Entry]] = Memo(_ENTRIES_KEPT, len)
+        self._tails: Memo[bytes] = Memo(_TAILS_BYTES, len)
         self._keys: Memo[str] = Memo()
         self._sizes: Memo[int] = Memo()
 
@@ -151,6 +154,14 @@ class Archives:
             with _open(file, path) as opened:
                 yield from _slice(opened, start, end)
             return
+        # The end of a wheel holds its directory, and most often its METADATA too.
+        if (skip := start - max(0, self.size(file) - _TAIL)) >= 0:
+            remote = partial(self._remote, file, start - skip, self.size(file))
+            yield self._tails.get(file.url, lambda: b"".join(remote()))[skip : skip + end - start]
+        else:
+            yield from self._remote(file, start, end)
+
+    def _remote(self, file: File, start: int, end: int) -> Iterator[bytes]:
         if file.url not in self._whole_only:
             try:
                 for chunk in self._web.span(file.url, start, end):

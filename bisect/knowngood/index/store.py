@@ -27,15 +27,18 @@ class Store:
 
     def write(self, key: str, value: object) -> None:
         path = self._path(key)
-        partial = Path(f"{path}.{secrets.token_hex(4)}.partial")
+        partial, folder = f"{path}.{secrets.token_hex(4)}.partial", os.path.dirname(path)
+        data = zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 1)
         with contextlib.suppress(OSError):
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
             try:
-                partial.parent.mkdir(parents=True, exist_ok=True)
-                text = json.dumps(value, separators=(",", ":"))
-                partial.write_bytes(zlib.compress(text.encode(), 1))
+                with open(partial, "wb") as file:
+                    file.write(data)
                 os.replace(partial, path)
-            finally:
-                partial.unlink(missing_ok=True)
+            except BaseException:
+                Path(partial).unlink(missing_ok=True)
+                raise
 
     def get(self, key: str, compute: Callable[[], Any]) -> Any:
         if (value := self.read(key)) is None:
