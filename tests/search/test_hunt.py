@@ -25,11 +25,11 @@ def hunt(world, good, bad, find_clues=no_clues):
     return Hunt(*parts(world, good, bad), good, bad, find_clues).run()
 
 
-def with_fix(world, good, bad, callers):
+def with_fix(world, good, bad, callers, hints=()):
     search = Hunt(*parts(world, good, bad), good, bad)
     answer = search.run()
     (culprit,) = answer.culprits
-    return find_fix(search, answer, culprit, callers)
+    return find_fix(search, answer, culprit, callers, hints)
 
 
 def boundaries(hunted):
@@ -284,6 +284,19 @@ def test_a_caller_that_never_fixed_it_costs_two_trials_however_many_releases_it_
     world = World({"app": 60, "lib": 3}, lambda at: fails("gone") if at["lib"] else passes())
     assert with_fix(world, pins(app=0, lib=0), pins(app=0, lib=2), ["app"]).fixed_in is None
     assert {environment["app"].minor for environment in world.trials} == {0, 1, 59}
+
+
+@pytest.mark.parametrize(
+    ("hinted", "most"), [((70,), 2), ((70, 90), 2), ((30, 70), 3), ((90,), 10), ((30,), 15)]
+)
+def test_hints_shorten_the_search_for_a_fix_and_do_not_choose_it(hinted, most):
+    world = World(
+        {"app": 100, "lib": 2}, lambda at: fails("x") if at["lib"] and at["app"] < 70 else passes()
+    )
+    hints = [("app", v(number)) for number in hinted]
+    culprit = with_fix(world, pins(app=0, lib=0), pins(app=0, lib=1), ["app"], hints)
+    assert culprit.fixed_in == ("app", v(70))
+    assert len({at["app"].minor for at in world.trials} - {0, 99}) <= most
 
 
 def test_a_fix_is_still_found_below_a_newest_release_that_fails_in_another_way():

@@ -36,7 +36,7 @@ def with_fix(session: Session, search: Hunt, answer: HuntAnswer, culprit: Culpri
         demanded = _newly_demanded(session, culprit, contents)
         seen = [name for name in demanded if name in imported or name in output.lower()]
         tried = (seen or list(demanded))[:_MOST_DEMANDED]
-        hints = demanded | _first_without_failing_line(catalog, culprit, contents, callers)
+        hints = [*demanded.items(), *_where_callers_changed(catalog, culprit, contents, callers)]
         names = [*tried, *callers] if seen else [*callers, *tried]
         return find_fix(search, answer, culprit, names, hints)
     return culprit
@@ -63,11 +63,11 @@ def _newly_demanded(session: Session, culprit: Culprit, contents: Contents) -> d
     return {name: first for name, first in unmet(contents).items() if name not in already}
 
 
-def _first_without_failing_line(
+def _where_callers_changed(
     catalog: Catalog, culprit: Culprit, contents: Contents, callers: list[str]
-) -> dict[str, Version]:
+) -> list[tuple[str, Version]]:
     """For each caller: its first release that no longer has its innermost line of the traceback,
-    or whose file there has changed how often it uses the name that the error misses."""
+    and the first whose file there has changed how often it uses the name that the error misses."""
     lines: dict[str, tuple[str, str]] = {}
     need = need_of(crash := crash_of(culprit.failure))
     for frame in crash.frames:
@@ -75,17 +75,17 @@ def _first_without_failing_line(
             lines[contents.owner(module_of(frame.member)) or ""] = frame.member, frame.source
     wheels = Wheels(catalog.index)
 
-    def first_without(name: str, path: str, source: str) -> dict[str, Version]:
+    def changes(name: str, path: str, source: str) -> list[tuple[str, Version]]:
         releases = _newer(catalog, name, culprit.fails[name])
         newer = [wheels.get(release.wheel) for release in releases if release.wheel]
-        position = bisect_left(newer, True, key=lambda w: source not in (w.text(path) or ""))
-        if position == len(newer) and need and (now := uses(need.source_name, contents.text(path))):
-            word = need.source_name
-            position = bisect_left(newer, True, key=lambda w: uses(word, w.text(path) or "") != now)
-        return {name: newer[position].version} if position < len(newer) else {}
+        firsts = {bisect_left(newer, True, key=lambda w: source not in (w.text(path) or ""))}
+        if need and (now := uses(word := need.source_name, contents.text(path))):
+            firsts.add(
+                bisect_left(newer, True, key=lambda w: uses(word, w.text(path) or "") != now)
+            )
+        return [(name, newer[position].version) for position in firsts if position < len(newer)]
 
-    found = (first_without(name, *lines[name]) for name in callers if name in lines)
-    return {name: version for hint in found for name, version in hint.items()}
+    return [hint for name in callers if name in lines for hint in changes(name, *lines[name])]
 
 
 def _newer(catalog: Catalog, name: str, version: Version) -> list[Release]:

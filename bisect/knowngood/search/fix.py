@@ -1,8 +1,9 @@
 """The ways out of a break other than a cap: the upgrade that fixes it, or the package to add."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from packaging.version import Version
 
@@ -44,11 +45,11 @@ def find_fix(
     answer: HuntAnswer,
     culprit: Culprit,
     callers: Sequence[str],
-    hints: Pins | None = None,
+    hints: Sequence[tuple[str, Version]] = (),
 ) -> Culprit:
     """`culprit` with its verified ways out. Upgrades of `callers` are tried before its own.
 
-    `hints` holds the release of each package that is likeliest to be its first fix.
+    `hints` holds the releases that are likeliest to be a first fix.
     """
     hunt = replace(hunt, verdicts=answer.short_cut or hunt.verdicts)
     with contextlib.suppress(Flaky):  # An upgrade that passes only at times is no way out.
@@ -56,8 +57,8 @@ def find_fix(
         vanished = _packages_to_add(hunt, culprit, broken)
         together = [name for name in (culprit.name, *culprit.only_with) if name in broken]
         for name in dict.fromkeys([*callers, *together]):
-            hint = hints.get(name) if hints else None
-            if name in broken and (fixed := _first_fix(hunt, name, broken, together, hint)):
+            likely = {version for package, version in hints if package == name}
+            if name in broken and (fixed := _first_fix(hunt, name, broken, together, likely)):
                 return replace(
                     culprit,
                     vanished=vanished,
@@ -105,7 +106,7 @@ def _newest_fails(hunt: Hunt, name: str, fixed: Pins, probe: str) -> bool:
 
 
 def _first_fix(
-    hunt: Hunt, name: str, broken: Pins, culprits: Sequence[str], hint: Version | None
+    hunt: Hunt, name: str, broken: Pins, culprits: Sequence[str], hints: Container[Version]
 ) -> Pins | None:
     """The environment of the first newer release of `name` that passes."""
     releases = hunt.mixer.catalog.releases(name)
@@ -131,13 +132,11 @@ def _first_fix(
         newest = upgraded(len(newer) - 1) if still_broken(0) else None
         return newest is not None and hunt.verdicts.judge(newest).signature == failure.signature
 
-    first = len(newer)
-    if hint in newer and not still_broken(newer.index(hint)):
-        first = newer.index(hint)
-    elif never_fixed():
-        return None
-    if first == len(newer) or (first > 0 and not still_broken(first - 1)):
-        first = first_change(-1, still_broken, first)
+    hinted = (position for position, version in enumerate(newer) if version in hints)
+    if (first := next(filterfalse(still_broken, hinted), None)) is None:
+        first = len(newer) if never_fixed() else first_change(-1, still_broken, len(newer))
+    elif first > 0 and not still_broken(first - 1):
+        first = first_change(-1, still_broken, strides=(0, first - 1))
     if first == len(newer) or (fixed := upgraded(first)) is None:
         return None
     hunt.verdicts.confirm_fix(fixed)
