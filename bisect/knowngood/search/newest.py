@@ -222,7 +222,7 @@ class NewestSearch:
             strategies = (self._today, self._on_release_date)
         streaks, position = [], 0
         while (step := steps.get(position)) is not None:
-            if not (tried := self._try(step, strategies)):
+            if not (tried := self._try(step, strategies, first_round)):
                 steps.drop(position)
                 continue
             first, last = tried[0][1].outcome, tried[-1][1].outcome
@@ -260,19 +260,29 @@ class NewestSearch:
         assert self._expect
         guesses.callback(self._expect(environment, probe))
 
-    def _try(self, step: Pins, strategies: Sequence[_Strategy]) -> list[tuple[_Strategy, Tried]]:
-        """Each environment that can be installed, up to the first that passes."""
+    def _try(
+        self, step: Pins, strategies: Sequence[_Strategy], first_look: bool = False
+    ) -> list[tuple[_Strategy, Tried]]:
+        """Each environment that can be installed, up to the first that passes.
+
+        A `first_look` also ends at a fault that earlier results say is the release's own.
+        """
         tried = []
         with ExitStack() as guesses:
-            if self._expect and (likely := self._guide.failing_probe(step)):
+            if self._expect and not first_look and (likely := self._guide.failing_probe(step)):
                 for later in filter(None, (strategy(step) for strategy in strategies[1:])):
                     self._guess(guesses, likely, later)
             for strategy in strategies:
                 if (environment := strategy(step)) is not None:
-                    tried.append((strategy, self.attempt(environment)))
-                    if tried[-1][1].outcome.passed:
+                    tried.append((strategy, last := self.attempt(environment)))
+                    if last.outcome.passed or (first_look and self._as_foreseen(last)):
                         break
         return tried
+
+    def _as_foreseen(self, failed: Tried) -> bool:
+        guide, failure = self._guide, failed.outcome
+        own = failure.probe in guide.commands
+        return not own and guide.expects(failed.environment, failure, failed.pins)
 
     def _today(self, step: Pins) -> Pins | None:
         return self._first_that_resolves(step, self._combinations.versions)
