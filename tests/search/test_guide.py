@@ -148,3 +148,14 @@ def test_a_fault_that_is_known_to_be_the_releases_own_is_not_tried_on_its_releas
     assert dependencies(guide) == {19}
     for other in NO_GUIDE, held_at("app", 4, seen=7), replace(guide, commands=["p"]):
         assert dependencies(other) == {19, 8}
+
+
+def test_a_known_issue_that_the_release_date_is_free_of_is_tried_there():
+    def has_issue(at):
+        return at["lib"] >= v(15)
+
+    def run(guide):
+        world = World({"app": 9, "lib": 20}, lambda at: fails("x") if at["lib"] >= 15 else passes())
+        return search(world, guide, searched=2).environment, world.trials[:2]
+
+    assert run(Guide(known_issue=lambda failed, failure, other: has_issue(other))) == run(NO_GUIDE)

@@ -10,8 +10,8 @@ from knowngood.host.platforms import host_platform
 from knowngood.host.pythons import find_python
 from knowngood.host.uv import Uv
 from knowngood.lab import exchange
-from knowngood.lab.environments import sweep
 from knowngood.lab.ledger import Ledger
+from knowngood.lab.workspaces import sweep
 from knowngood.model.errors import ToolError
 from knowngood.model.progress import Progress
 from knowngood.model.wording import spell_size

@@ -5,17 +5,15 @@ import json
 import os
 import secrets
 import shutil
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO
 
 from knowngood.host import process
-from knowngood.host.cache import Cache, claim
+from knowngood.host.cache import Cache
 from knowngood.host.files import write_whole
 from knowngood.host.pythons import Python
 from knowngood.host.uv import Uv
@@ -26,7 +24,7 @@ from knowngood.lab.cache_integrity import CacheIntegrity
 from knowngood.lab.conversion import Contents
 from knowngood.lab.disk_budget import DiskBudget, download_size, on_disk
 from knowngood.lab.runs import HARMED
-from knowngood.lab.snapshots import Snapshot
+from knowngood.lab.workspaces import SNAPSHOT, Workspace, inspect, sweep
 from knowngood.model.errors import FREE_DISK, ToolError
 from knowngood.model.pins import File
 from knowngood.model.progress import Progress
@@ -36,8 +34,6 @@ from knowngood.wheels.record import installed_size, records
 
 _IDLE_KEPT = 8
 _LARGE = 100 << 20
-_SCRATCH = "kg-"
-"""Short, since a socket's path can't be long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,15 +51,6 @@ class Lease:
     """Once the lease has ended: what was done to the environment, if anything."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Workspace:
-    """One run's folders. The lock shows that the run is alive."""
-
-    folder: Path
-    scratch: Path
-    lock: IO[str]
-
-
 class Environments:
     """Safe to share between threads."""
 
@@ -71,7 +58,7 @@ class Environments:
         self._cache, self._uv, self._python, self._progress = cache, uv, python, progress
         self._integrity = CacheIntegrity(Store(cache.integrity), cache.uv)
         self._remover = process.BackgroundRemover()
-        self._workspace: Memo[_Workspace] = Memo()
+        self._workspace: Memo[Workspace] = Memo()
         self._ready: dict[Sequence[File], Venv] = {}
         self._building: dict[Sequence[File], threading.Lock] = {}
         self._users: Counter[Venv] = Counter()
@@ -88,7 +75,7 @@ class Environments:
     @property
     def scratch(self) -> Path:
         """A temporary folder that goes with the run, even one that is killed."""
-        return self._workspace.get(None, self._claim_workspace).scratch
+        return self._claimed().scratch
 
     def is_ready(self, files: tuple[File, ...]) -> bool:
         return files in self._ready
@@ -168,8 +155,7 @@ class Environments:
         if workspace := self._workspace.peek(None):
             self._trim(0)
             self._remover.wait()
-            with workspace.lock:
-                _clear(workspace.folder, self._uv)
+            workspace.close(self._uv)
         sweep(self._cache, self._uv)  # even if the ledger had every trial of this run
 
     def _acquire(self, files: tuple[File, ...], sources: Sources) -> Venv:
@@ -204,7 +190,7 @@ class Environments:
 
     def _remove(self, place: Path) -> None:
         # The snapshot goes first, so that a half-removed environment doesn't look harmed.
-        (place / "snapshot.json").unlink(missing_ok=True)
+        (place / SNAPSHOT).unlink(missing_ok=True)
         self._contents.pop(venv_in(place), None)
         self._remover.remove(place)
 
@@ -240,7 +226,7 @@ class Environments:
         if (chosen := self._take_idle(files)) is None:
             return None
         place, before, kept = chosen
-        (place / "snapshot.json").unlink()
+        (place / SNAPSHOT).unlink()
         if before.accounts_for(place / "env"):
             own = {path.name for path in place.iterdir()} - {"env", "bytecode"}
             parts = [*own, *(f"env/{part}" for part in before.parts_besides(kept))]
@@ -271,8 +257,11 @@ class Environments:
             self._converted.add(contents.files)
         return environment.folder.parent, contents, kept
 
+    def _claimed(self) -> Workspace:
+        return self._workspace.get(None, lambda: Workspace.claim(self._cache, self._uv))
+
     def _new_folder(self) -> Path:
-        place = self._workspace.get(None, self._claim_workspace).folder / secrets.token_hex(4)
+        place = self._claimed().folder / secrets.token_hex(4)
         place.mkdir()
         return place
 
@@ -307,20 +296,9 @@ class Environments:
             self._uv.evict(damaged)
             return False
         bytecode.link(place / "bytecode", self._cache.bytecode, self._python, site, rows, hashes)
-        write_whole(place / "snapshot.json", json.dumps(snapshot))
+        write_whole(place / SNAPSHOT, json.dumps(snapshot))
         self._contents[venv_in(place)] = Contents(files, inside, rows, parts, snapshot)
         return True
-
-    def _claim_workspace(self) -> _Workspace:
-        sweep(self._cache, self._uv)
-        while True:
-            folder = self._cache.environments / secrets.token_hex(4)
-            if lock := claim(folder.with_suffix(".lock")):
-                folder.mkdir()
-                scratch = Path(tempfile.gettempdir(), f"{_SCRATCH}{folder.name}")
-                (folder / "scratch").symlink_to(scratch)
-                scratch.mkdir(0o700)
-                return _Workspace(folder, scratch, lock)
 
     def _free_space(self) -> int:
         self._cache.uv.mkdir(parents=True, exist_ok=True)
@@ -360,38 +338,3 @@ def _hashes(site: Path, files: Sequence[File]) -> dict[str, str]:
     return {
         f.name: f.sha256 for s, f in stems.items() if f.sha256 and f"{s}.dist-info" in installed
     }
-
-
-def inspect(place: Path, uv: Uv, before: Snapshot | None = None) -> tuple[list[str], bool]:
-    """The harm done since the snapshot, and whether files were added. Evicts what was edited."""
-    try:
-        before = before or json.loads((place / "snapshot.json").read_text())
-    except FileNotFoundError:  # no probe has run in it
-        return [], False
-    after = snapshots.take(place / "env")
-    if harmed := snapshots.harmed(before, after):
-        bytecode.forget(place / "bytecode", {part for path in harmed for part in Path(path).parts})
-        uv.evict(snapshots.owners(place / "env", harmed))
-    return harmed, len(after) > len(before)
-
-
-def sweep(cache: Cache, uv: Uv) -> None:
-    """Clear away what killed runs left. Their probes may have edited files that uv shares."""
-    cache.environments.mkdir(exist_ok=True)
-    # Only under the names that we give: KNOWNGOOD_CACHE_DIR may be a folder with other things.
-    for workspace in [path for path in cache.environments.glob("[0-9a-f]" * 8) if path.is_dir()]:
-        if lock := claim(workspace.with_suffix(".lock")):
-            with lock:
-                _clear(workspace, uv)
-
-
-def _clear(workspace: Path, uv: Uv) -> None:
-    for snapshot in workspace.glob("*/snapshot.json"):
-        with contextlib.suppress(ValueError):  # a damaged one
-            inspect(snapshot.parent, uv)
-        snapshot.unlink(missing_ok=True)
-    scratch = (workspace / "scratch").resolve()
-    if scratch.name == f"{_SCRATCH}{workspace.name}":
-        shutil.rmtree(scratch, ignore_errors=True)
-    shutil.rmtree(workspace, ignore_errors=True)
-    workspace.with_suffix(".lock").unlink(missing_ok=True)

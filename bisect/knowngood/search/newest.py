@@ -265,24 +265,30 @@ class NewestSearch:
     ) -> list[tuple[_Strategy, Tried]]:
         """Each environment that can be installed, up to the first that passes.
 
-        A `first_look` also ends at a fault that earlier results say is the release's own.
+        A `first_look` also ends where earlier results say that the next would fail alike.
         """
-        tried = []
+        tried: list[tuple[_Strategy, Tried]] = []
         with ExitStack() as guesses:
             if self._expect and not first_look and (likely := self._guide.failing_probe(step)):
                 for later in filter(None, (strategy(step) for strategy in strategies[1:])):
                     self._guess(guesses, likely, later)
             for strategy in strategies:
-                if (environment := strategy(step)) is not None:
-                    tried.append((strategy, last := self.attempt(environment)))
-                    if last.outcome.passed or (first_look and self._as_foreseen(last)):
-                        break
+                if (environment := strategy(step)) is None:
+                    continue
+                if first_look and tried and self._would_fail_alike(tried[-1][1], environment):
+                    self.guided.add(self._names[len(step) - 1])
+                    break
+                tried.append((strategy, self.attempt(environment)))
+                if tried[-1][1].outcome.passed:
+                    break
         return tried
 
-    def _as_foreseen(self, failed: Tried) -> bool:
+    def _would_fail_alike(self, failed: Tried, other: Pins) -> bool:
         guide, failure = self._guide, failed.outcome
-        own = failure.probe in guide.commands
-        return not own and guide.expects(failed.environment, failure, failed.pins)
+        if failure.probe in guide.commands or other == failed.environment:
+            return False
+        sides = failed.pins, self._combinations.prefix(other)
+        return all(guide.expects(failed.environment, failure, pins) for pins in sides)
 
     def _today(self, step: Pins) -> Pins | None:
         return self._first_that_resolves(step, self._combinations.versions)
