@@ -91,6 +91,40 @@ def test_a_folder_that_a_run_made_does_not_reach_the_next_environment(kg, index)
         assert session.lab.trial(pins(base="1.0", lib="1.0")).passed
 
 
+@pytest.mark.parametrize("left", ["empty", "__pycache__/saved.txt"])
+def test_what_a_run_left_inside_a_package_that_stays_goes_too(kg, index, left):
+    index.add("lib", "1.0")
+    code = f"""if True:
+        import base, pathlib
+        left = pathlib.Path(base.__path__[0], {left!r})
+        assert not left.exists()
+        left.parent.mkdir(exist_ok=True)
+        left.touch() if left.suffix else left.mkdir()
+    """
+    with opened(kg, python(code, inputs=None)) as session:
+        assert session.lab.trial(pins(base="1.0")).passed
+        assert session.lab.trial(pins(base="1.0", lib="1.0")).passed
+
+
+@pytest.mark.parametrize("path", ["base/plugin/", "odd-1.0.data/data/lib64/libodd.txt"])
+def test_a_wheel_that_reaches_beyond_its_own_folders_leaves_nothing(kg, index, path):
+    index.add("odd", "1.0", {"odd.py": "", path: ""})
+    with opened(kg, python(LIST, inputs=None)) as session:
+        new = listing(session, pins(base="1.0"))[1]
+    with opened(kg, python(LIST, inputs=None)) as session:
+        assert listing(session, pins(base="1.0", odd="1.0"))[1] != new
+        assert listing(session, pins(base="1.0"))[1] == new
+
+
+def test_a_wheel_that_installs_only_in_part_is_never_called_good(kg, index):
+    index.add("lib", "1.0", {"lib.py": "", "lib-1.0.data/unknown/a.txt": ""})
+    with opened(kg, python("pass", inputs=None)) as session:
+        verdict = session.lab.trial(pins(lib="1.0")).verdict
+        assert session.lab.trial(pins(base="1.0")).passed
+        outcome = session.lab.trial(pins(base="1.0", lib="1.0"))
+    assert not outcome.passed and outcome.verdict is verdict
+
+
 def test_two_environments_that_take_turns_both_stay_and_count_once(kg, index):
     for version in "1.0", "2.0":
         index.add("lib", version)

@@ -136,26 +136,3 @@ def test_an_earlier_cap_for_a_case_is_tried_first_and_need_not_be_right():
     assert any(0 < number < 20 for number in run(21, NO_GUIDE))
     for first_bad in 3, 20, 27:
         run(first_bad, guide)
-
-
-def test_a_fault_that_is_known_to_be_the_releases_own_is_not_tried_on_its_release_date():
-    def dependencies(guide):
-        world = World({"app": 9, "lib": 20}, broken_from(5).oracle)
-        assert search(world, guide).environment == pins(app=4, lib=19)
-        return {at["lib"].minor for at in world.trials if at["app"] == v(8)}
-
-    guide = held_at("app", 4, seen=8)
-    assert dependencies(guide) == {19}
-    for other in NO_GUIDE, held_at("app", 4, seen=7), replace(guide, commands=["p"]):
-        assert dependencies(other) == {19, 8}
-
-
-def test_a_known_issue_that_the_release_date_is_free_of_is_tried_there():
-    def has_issue(at):
-        return at["lib"] >= v(15)
-
-    def run(guide):
-        world = World({"app": 9, "lib": 20}, lambda at: fails("x") if at["lib"] >= 15 else passes())
-        return search(world, guide, searched=2).environment, world.trials[:2]
-
-    assert run(Guide(known_issue=lambda failed, failure, other: has_issue(other))) == run(NO_GUIDE)

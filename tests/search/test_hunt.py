@@ -287,7 +287,7 @@ def test_a_caller_that_never_fixed_it_costs_two_trials_however_many_releases_it_
 
 
 @pytest.mark.parametrize(
-    ("hinted", "most"), [((70,), 2), ((70, 90), 2), ((30, 70), 3), ((90,), 10), ((30,), 15)]
+    ("hinted", "most"), [((70,), 2), ((70, 90), 2), ((30, 70), 3), ((90,), 16), ((30,), 15)]
 )
 def test_hints_shorten_the_search_for_a_fix_and_do_not_choose_it(hinted, most):
     world = World(

@@ -36,8 +36,7 @@ from knowngood.outputs.lock_files import check_destination
 from knowngood.search.cases import CaseSearch
 from knowngood.search.combinations import Combinations
 from knowngood.search.guide import Guide
-from knowngood.search.held import search_stack
-from knowngood.search.protocols import Resolve, suspecting
+from knowngood.search.protocols import suspecting
 from knowngood.search.stack import StackAnswer, StackSearch, without_trials
 
 
@@ -119,24 +118,22 @@ def _search(
         for likely in cases.likely_trials(environment) if expect else ():
             guesses.callback(ahead.expect(*likely))
 
-    def newest(resolve: Resolve) -> StackAnswer:
-        return StackSearch(
-            combinations, resolve, trial, commands, clues, lab.proved, guide, expect, on_best
-        ).run(request.exhaustive)
-
     guesses = contextlib.ExitStack()
     clues = suspecting(partial(find_clues, session), guide.first_bad)
-    commands = lab.commands
+    commands = [probe.name for probe in lab.probes if probe.command]
     with_cases = [probe.name for probe in lab.probes if probe.command or probe.has_cases]
     cases = CaseSearch(combinations, resolve, trial, with_cases, commands, clues, lab.proved, guide)
     with contextlib.closing(Lookahead(lab, label, ChildEvent(session.cancel))) as ahead:
         # A command may share files with its other runs, and a GPU serves one probe at a time.
         spare = lab.settings.jobs > 1 and not (commands or cross_platform or lab.runner.has_gpu())
         expect = ahead.expect if spare else None
-        answer = search_stack(newest, cases, resolve)
+        answer = StackSearch(
+            combinations, resolve, trial, commands, clues, lab.proved, guide, expect, on_best
+        ).run(request.exhaustive)
         ran = lab.tally.run + lab.tally.cached
         if cross_platform and answer.status is Status.INCONCLUSIVE and not ran:
             return without_trials(combinations, resolve, answer), ()
+        answer = cases.run(answer)
     if not cross_platform:
         answer = with_upgrades(session, combinations, answer, trial)
     return answer, cases.outcomes(answer.environment) if answer.environment else ()

@@ -142,10 +142,15 @@ class Uv:
 
     def add(self, folder: Path, files: Sequence[File], sources: Sources) -> bool:
         """To an environment that lacks them. False if that fails: `install` will tell why."""
+        if not files:
+            return True
         install = self._install_command(folder, files)
-        ways = [[]] if self.to_download(files) else [["--offline"], []]
-        runs = (self._run([*install, *way], sources, str(folder.parent)) for way in ways)
-        return not files or any(ended.status == 0 for ended in runs)
+        for way in [[]] if self.to_download(files) else [["--offline"], []]:
+            ended = self._run([*install, *way], sources, str(folder.parent))
+            # Only a miss in the cache is retried: uv takes a half-installed wheel for a whole one.
+            if "No solution found" not in ended.output:
+                break
+        return ended.status == 0
 
     def _install_command(self, folder: Path, files: Sequence[File]) -> list[str]:
         lines = [f"{f.name} @ {f.url}" if f.direct else f"{f.name}==={f.version}" for f in files]

@@ -6,6 +6,7 @@ part goes whole, and every package that has a file in it is installed again.
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from knowngood.wheels.record import Row
 FEWEST_KEPT = 2000
 """With fewer files to keep, a new environment is as quick."""
 _OF_ANY_ENVIRONMENT = frozenset({"_virtualenv.py", "_virtualenv.pth", *traces.INSTALLED})
+_MADE_BY_UV = re.compile(r"pyvenv\.cfg|lib64|bin/((de)?activate|pydoc|python)(\W.*|[\d.]*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +35,10 @@ class Contents:
     """By package, like `rows`."""
     snapshot: Snapshot
 
-    def kept_for(self, files: Collection[File]) -> set[str]:
-        """The packages that can stay in place."""
-        kept = {file.name for file in set(self.files) & set(files)} & self.parts.keys()
+    def kept_for(self, files: Collection[File], loose: Collection[str] = ()) -> set[str]:
+        """The packages that can stay in place, if the `loose` parts go."""
+        same = {file.name for file in set(self.files) & set(files)} & self.parts.keys()
+        kept = {name for name in same if self.parts[name].isdisjoint(loose)}
         owners = defaultdict(list)
         for name in kept:
             for part in self.parts[name]:
@@ -59,11 +62,21 @@ class Contents:
         differing = (path for path, stamp in self.snapshot.items() if snapshot.get(path) != stamp)
         return all(_part_of(self.site, path) in gone for path in differing)
 
-    def accounts_for(self, folder: Path) -> bool:
-        """False where site-packages holds anything that no package lists."""
-        unknown = {f"{self.site}/{name}" for name in os.listdir(folder / self.site)}
-        unknown -= {f"{self.site}/{name}" for name in _OF_ANY_ENVIRONMENT}
-        return unknown <= self.parts_besides(())
+    def loose_parts(self, folder: Path) -> set[str]:
+        """Those with what neither a RECORD nor a snapshot shows: an empty folder, or bytecode."""
+        return {
+            _part_of(self.site, os.path.relpath(path, folder))
+            for path, below, files in os.walk(folder)
+            if not (below or files) or os.path.basename(path) == "__pycache__"
+        }
+
+    def accounts_for(self, folder: Path, loose: Collection[str]) -> bool:
+        """False if a part has no package, or a package has written over the environment's own."""
+        listed = self.parts_besides(())
+        own = {f"{self.site}/{name}" for name in _OF_ANY_ENVIRONMENT}
+        found = {f"{self.site}/{name}" for name in os.listdir(folder / self.site)} - own
+        overwritten = any(part in own or _MADE_BY_UV.fullmatch(part) for part in listed)
+        return found.union(loose) <= listed and not overwritten
 
 
 def parts_of(site: str, rows: Iterable[Row]) -> frozenset[str]:

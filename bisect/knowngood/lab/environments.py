@@ -225,9 +225,11 @@ class Environments:
         """Make the idle environment that is most like it into this one, if that pays."""
         if (chosen := self._take_idle(files)) is None:
             return None
-        place, before, kept = chosen
+        place, before = chosen
         (place / SNAPSHOT).unlink()
-        if before.accounts_for(place / "env"):
+        loose = before.loose_parts(place / "env")
+        if before.accounts_for(place / "env", loose):
+            kept = before.kept_for(files, loose)
             own = {path.name for path in place.iterdir()} - {"env", "bytecode"}
             parts = [*own, *(f"env/{part}" for part in before.parts_besides(kept))]
             conversion.move_out(place, parts, trash := self._new_folder())
@@ -240,7 +242,7 @@ class Environments:
         self._remove(place)
         return None
 
-    def _take_idle(self, files: Sequence[File]) -> tuple[Path, Contents, set[str]] | None:
+    def _take_idle(self, files: Sequence[File]) -> tuple[Path, Contents] | None:
         with self._lock:
             offers = [
                 (environment, contents, contents.kept_for(files))
@@ -252,10 +254,10 @@ class Environments:
             best = max(offers, key=lambda offer: offer[1].size_of(offer[2]), default=None)
             if best is None or best[1].size_of(best[2]) < conversion.FEWEST_KEPT:
                 return None
-            environment, contents, kept = best
+            environment, contents, _ = best
             del self._ready[contents.files], self._users[environment]
             self._converted.add(contents.files)
-        return environment.folder.parent, contents, kept
+        return environment.folder.parent, contents
 
     def _claimed(self) -> Workspace:
         return self._workspace.get(None, lambda: Workspace.claim(self._cache, self._uv))

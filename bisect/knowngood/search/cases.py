@@ -82,7 +82,9 @@ class CaseSearch:
         """The stack search's answer, changed so that it loses no case."""
         if (start := answer.environment) is None:
             return answer
-        if baseline := self._baseline(start):
+        now = [self._trial(start, probe) for probe in self._probes]
+        doubtful = any(failing(outcome) or outcome.verdict is Verdict.FAIL for outcome in now)
+        if doubtful and (baseline := self._baseline(start, now)):
             answer = self._capped(answer, start, baseline)
         if (final := answer.environment) is None:
             return answer
@@ -94,22 +96,15 @@ class CaseSearch:
             return _inconclusive(answer, f"A probe is flaky: in one environment {flaky}.")
         return replace(answer, notes=(*answer.notes, *verdicts.notes, *self._notes(final)))
 
-    def loses_cases(self, environment: Pins) -> bool:
-        return bool(self._baseline(environment) and self._regressions(environment))
-
-    def as_locked_before(self, now: Pins, caps: Sequence[Requirement]) -> Pins | None:
-        """If `now` has an earlier lock's stack: under the caps that its sweeps of cases needed."""
-        if self._combinations.prefix(now).items() <= self._guide.pins.items():
-            return self._as_held_before(now, self._sweeps(), caps)
-        return None
-
-    def likely_trials(self, start: Pins) -> Iterator[tuple[Pins, str]]:
+    def likely_trials(self, start: Pins) -> Iterator[tuple[Pins, str | None]]:
         """The long ones that `run` is likely to ask for, if this is the stack search's answer."""
-        return ((start, probe) for probe in self._sweeps())
-
-    def _sweeps(self) -> list[str]:
-        """The probes that run on the answer alone."""
-        return [probe for probe in self._probes if probe not in self._guide.probes]
+        for probe in self._probes:
+            if probe in self._guide.probes:
+                continue
+            yield start, probe
+            held = self._as_held_before(start, probe, ())
+            if held and (baseline := self._as_on_release(start, 1)):
+                yield from ((baseline, probe), (held, probe), (held, None))
 
     def outcomes(self, environment: Pins) -> tuple[Outcome, ...]:
         """One for each probe. One that can't run its cases counts as untested, not as failed."""
@@ -126,7 +121,7 @@ class CaseSearch:
         while failure := self._failure(seen[-1]):
             # The baseline need not pass the other probes. `start` does.
             good = baseline if self._trial(baseline, failure.probe).passed else start
-            nearer = self._as_held_before(seen[-1], [failure.probe], [*caps.values()])
+            nearer = self._as_held_before(seen[-1], failure.probe, [*caps.values()])
             if nearer and failure.lost and self._keeps_cases(nearer, failure):
                 good = nearer
             hunted = self._hunt(failure, good, seen[-1])
@@ -151,12 +146,9 @@ class CaseSearch:
             notes=tuple(notes),
         )
 
-    def _as_held_before(
-        self, now: Pins, probes: Sequence[str], caps: Sequence[Requirement]
-    ) -> Pins | None:
+    def _as_held_before(self, now: Pins, probe: str, caps: Sequence[Requirement]) -> Pins | None:
         """`now` under the caps that an earlier lock needed, if they change it."""
-        names = self._combinations.names
-        if not (earlier := [cap for probe in probes for cap in self._guide.caps(probe, names)]):
+        if not (earlier := self._guide.caps(probe, self._combinations.names)):
             return None
         pins = self._combinations.prefix(now)
         held = resolved(self._resolve(pins, prefer=now, caps=[*caps, *earlier]))
@@ -166,14 +158,8 @@ class CaseSearch:
         outcome = self._trial(environment, failure.probe, 0, failure.lost)
         return outcome.passed and set(passing(outcome)) >= set(failure.lost)
 
-    def _baseline(self, start: Pins) -> Pins | None:
-        """None where no case is in doubt.
-
-        Where the probes can't run as of the first package's day, the last one's is tried.
-        """
-        now, self._then = [self._trial(start, probe) for probe in self._probes], {}
-        if not any(failing(outcome) or outcome.verdict is Verdict.FAIL for outcome in now):
-            return None
+    def _baseline(self, start: Pins, now: Sequence[Outcome]) -> Pins | None:
+        """Where the probes can't run as of the first package's day, the last one's is tried."""
         probes = [outcome.probe for outcome in now if outcome.cases or not outcome.passed]
         for length in dict.fromkeys((1, len(self._combinations.names))):
             if (baseline := self._as_on_release(start, length)) is not None:
@@ -197,15 +183,11 @@ class CaseSearch:
 
     def _failure(self, environment: Pins) -> Outcome | None:
         """Its regressions, or else a probe that doesn't pass there."""
-        outcome = self._regressions(environment) or self._trial(environment)
-        return None if outcome.passed else outcome
-
-    def _regressions(self, environment: Pins) -> Outcome | None:
         for probe, then in self._then.items():
             outcome = self._every_case(environment, probe)
             if (outcome := requiring(outcome, set(passing(then)))).verdict is Verdict.FAIL:
                 return outcome
-        return None
+        return None if (outcome := self._trial(environment)).passed else outcome
 
     def _every_case(self, environment: Pins, probe: str) -> Outcome:
         """A probe may name its cases by what is installed. Those that it left out are asked for."""

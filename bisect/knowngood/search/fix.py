@@ -136,7 +136,7 @@ def _first_fix(
     if (first := next(filterfalse(still_broken, hinted), None)) is None:
         first = len(newer) if never_fixed() else first_change(-1, still_broken, len(newer))
     elif first > 0 and not still_broken(first - 1):
-        first = first_change(-1, still_broken, strides=(0, first - 1))
+        first = first_change(-1, still_broken, first)
     if first == len(newer) or (fixed := upgraded(first)) is None:
         return None
     hunt.verdicts.confirm_fix(fixed)

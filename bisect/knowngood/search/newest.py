@@ -222,7 +222,7 @@ class NewestSearch:
             strategies = (self._today, self._on_release_date)
         streaks, position = [], 0
         while (step := steps.get(position)) is not None:
-            if not (tried := self._try(step, strategies, first_round)):
+            if not (tried := self._try(step, strategies)):
                 steps.drop(position)
                 continue
             first, last = tried[0][1].outcome, tried[-1][1].outcome
@@ -260,35 +260,19 @@ class NewestSearch:
         assert self._expect
         guesses.callback(self._expect(environment, probe))
 
-    def _try(
-        self, step: Pins, strategies: Sequence[_Strategy], first_look: bool = False
-    ) -> list[tuple[_Strategy, Tried]]:
-        """Each environment that can be installed, up to the first that passes.
-
-        A `first_look` also ends where earlier results say that the next would fail alike.
-        """
-        tried: list[tuple[_Strategy, Tried]] = []
+    def _try(self, step: Pins, strategies: Sequence[_Strategy]) -> list[tuple[_Strategy, Tried]]:
+        """Each environment that can be installed, up to the first that passes."""
+        tried = []
         with ExitStack() as guesses:
-            if self._expect and not first_look and (likely := self._guide.failing_probe(step)):
+            if self._expect and (likely := self._guide.failing_probe(step)):
                 for later in filter(None, (strategy(step) for strategy in strategies[1:])):
                     self._guess(guesses, likely, later)
             for strategy in strategies:
-                if (environment := strategy(step)) is None:
-                    continue
-                if first_look and tried and self._would_fail_alike(tried[-1][1], environment):
-                    self.guided.add(self._names[len(step) - 1])
-                    break
-                tried.append((strategy, self.attempt(environment)))
-                if tried[-1][1].outcome.passed:
-                    break
+                if (environment := strategy(step)) is not None:
+                    tried.append((strategy, self.attempt(environment)))
+                    if tried[-1][1].outcome.passed:
+                        break
         return tried
-
-    def _would_fail_alike(self, failed: Tried, other: Pins) -> bool:
-        guide, failure = self._guide, failed.outcome
-        if failure.probe in guide.commands or other == failed.environment:
-            return False
-        sides = failed.pins, self._combinations.prefix(other)
-        return all(guide.expects(failed.environment, failure, pins) for pins in sides)
 
     def _today(self, step: Pins) -> Pins | None:
         return self._first_that_resolves(step, self._combinations.versions)
