@@ -10,6 +10,7 @@ from knowngood.lab import conversion
 from knowngood.lab.conversion import parts_of
 from knowngood.wheels.record import Row
 from support.labs import opened, pins, python
+from support.wheels import build_wheel
 
 SITE = "lib/python3.12/site-packages"
 LIST = """\
@@ -116,12 +117,15 @@ def test_a_wheel_that_reaches_beyond_its_own_folders_leaves_nothing(kg, index, p
         assert listing(session, pins(base="1.0"))[1] == new
 
 
-def test_a_wheel_that_installs_only_in_part_is_never_called_good(kg, index):
-    index.add("lib", "1.0", {"lib.py": "", "lib-1.0.data/unknown/a.txt": ""})
-    with opened(kg, python("pass", inputs=None)) as session:
+def test_a_wheel_that_installs_only_in_part_is_never_called_good(kg, index, tmp_path):
+    (folder := tmp_path / "wheels").mkdir()
+    files = {"lib.py": "", "lib-1.0.data/unknown/a.txt": ""}
+    build_wheel(folder, "lib", "1.0", files)
+    build_wheel(folder, "base", "1.1", {"base.py": ""})
+    with opened(kg, python("pass", inputs=None), find_links=(str(folder),)) as session:
         verdict = session.lab.trial(pins(lib="1.0")).verdict
-        assert session.lab.trial(pins(base="1.0")).passed
-        outcome = session.lab.trial(pins(base="1.0", lib="1.0"))
+        assert session.lab.trial(pins(base="1.1")).passed
+        outcome = session.lab.trial(pins(base="1.1", lib="1.0"))
     assert not outcome.passed and outcome.verdict is verdict
 
 
