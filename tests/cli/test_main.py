@@ -67,3 +67,8 @@ def test_a_bad_stream_loses_no_answer(kg, index, line, status):
     ended = subprocess.run(["bash", "-c", line, "-", *words], cwd=kg.folder, env=kg.env)
     assert ended.returncode == status
     assert json.loads((folder / "result.json").read_text())["pins"] == {"lib": "1.0"}
+
+
+def test_a_command_without_dashes_is_told_so(capsys):
+    assert main(["bisect", "--bad", "bad.txt", "python", "-m", "app"]) == 2
+    assert "Put `--` before the command" in capsys.readouterr().err

@@ -8,6 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from knowngood.lab import snapshots
+from support.projects import make_project
 from support.wheels import shared_object
 
 STACK = """
@@ -136,3 +137,24 @@ def test_a_probe_cannot_claim_a_gpu_that_it_was_not_given(kg, install):
     kg.write("claim.py", claim)
     kg.write("stack.toml", STACK.partition("command")[0] + 'command = ["python", "claim.py"]')
     assert kg("check", *words).result["evidence"] == "cpu"
+
+
+def test_a_commands_repro_installs_what_came_from_an_index(kg, index, install):
+    make_project(kg.folder / "mine", "mine", {"mine.py": ""})
+    install("app==2.0", "./mine")
+    check = "import app; assert app.WORKS, 'wrong'"
+    assert kg("check", "--environment", "env", "--", "python", "-c", check).status == 1
+    (repro,) = kg.folder.glob("*/reports/command/repro.py")
+    assert '# dependencies = [\n#     "app==2.0",\n# ]' in repro.read_text()
+    command = [find_uv_bin(), "run", "-q", "--python", sys.executable, repro]
+    env = kg.env | {"UV_CACHE_DIR": str(kg.cache / "uv")}
+    assert (
+        "AssertionError: wrong"
+        in subprocess.run(command, env=env, capture_output=True, text=True).stderr
+    )
+
+
+def test_a_lock_of_other_packages_is_told_whose_probes_were_meant(kg, install):
+    ran = kg("check", *install("app==1.0")[1:])
+    assert ran.status == 1
+    assert "No probe of vllm-lmcache could run. To check other packages" in ran.out

@@ -88,3 +88,20 @@ def test_a_release_that_needs_the_new_python_is_blamed_alone(kg, index, two_pyth
     ran = kg("bisect", *ends, "--good-python", OLD, *CHECK)
     assert boundaries(ran) == [("lib", "1.0", "2.0")], ran
     assert f"# python: {NEW}\n" in ran.read("constraints.txt")
+
+
+def test_a_short_list_is_told_what_it_lacks_and_that_the_ends_fail_differently(kg, broken, index):
+    index.add("app", "1.0", {"app.py": "import helper"}, requires=["helper"])
+    index.add("helper", "1.0", {"helper.py": ""})
+    kg.write("check.py", "import app\nfrom lib import old\n")
+    kg.write("good.txt", "app==1.0\nlib==1.0\n")
+    kg.write("bad.txt", "app==1.0\nhelper==1.0\nlib==2.0\n")
+    ran = kg("bisect", "--good", "good.txt", "--bad", "bad.txt", *CHECK)
+    assert ran.result["status"] == "good_fails", ran
+    assert "The bad end fails differently: ImportError" in ran.out
+    assert "One list lacks helper, which its packages require" in ran.out
+
+
+def test_a_command_in_quotes_is_told_so(kg, broken):
+    ran = kg("bisect", "--good", "lib==1.0", "--bad", "lib==2.0", "--", "python check.py")
+    assert ran.status == 4 and "Give each word on its own" in ran.out, ran

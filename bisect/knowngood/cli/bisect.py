@@ -37,9 +37,9 @@ def add_arguments(parser: Parser) -> None:
 
     flag = parser.add_argument_group(
         "the hunt for what broke",
-        "A STATE is a package list or lock file, an environment's folder, REV:FILE in git,\n"
-        "a date (with -r), or name==version. COMMAND passes with exit status 0, and 125 means\n"
-        "that it can't judge. It is not sandboxed.",
+        "A STATE is a package list or lock file, an environment's or a project's folder,\n"
+        "REV or REV:FILE in git, a date (with -r), or name==version. COMMAND passes with exit\n"
+        "status 0, and 125 means that it can't judge. It is not sandboxed.",
     ).add_argument
     flag("--good", metavar="STATE", help="where it passes (default: step back in time)")
     flag("--good-python", metavar="3.10", help="the good end's Python, where it differs")

@@ -88,7 +88,12 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments[:1] in (["bisect"], ["check"]) and "--" in arguments:
         cut = arguments.index("--")
         arguments, tail = arguments[:cut], arguments[cut + 1 :]
-    args = parser.parse_args(arguments, argparse.Namespace(command=tail, arguments=whole))
+    given = argparse.Namespace(command=tail, arguments=whole)
+    args, unknown = parser.parse_known_args(arguments, given)
+    if unknown:
+        no_dashes = args.name in ("bisect", "check") and not (tail or unknown[0].startswith("--"))
+        hint = ". Put `--` before the command to run." * no_dashes
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     if args.version:
         from importlib.metadata import version
 

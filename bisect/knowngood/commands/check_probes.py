@@ -62,6 +62,11 @@ def run_probes(
     failed = [outcome for outcome in ran if outcome.verdict is Verdict.FAIL and not outcome.mixes]
     retries = variables.retries(session, [outcome for outcome in failed if not outcome.lost])
     steps = list(ways_out(retries, run(list(retries))))
+    if untested and not ran:
+        steps.append(
+            f"No probe of {session.stack.name} could run. "
+            "To check other packages, name your stack file or end with `-- COMMAND`."
+        )
     coverage = coverage_of(session, ran, lambda probe: run([probe])[0], _whole_table(session))
     counted = [probe for probe in session.stack.probes if probe.name not in beside]
     evidence = overall_evidence(ran, counted, session.target)

@@ -23,7 +23,7 @@ from knowngood.commands.unfinished import forget_runs, resumable, telling
 from knowngood.inputs.ends import read_ends
 from knowngood.inputs.projects import read_wanted, unwrapped
 from knowngood.model.outcome import Outcome, Verdict
-from knowngood.model.pins import Pins
+from knowngood.model.pins import PackageList, Pins
 from knowngood.model.progress import Progress
 from knowngood.model.result import Result, Status
 from knowngood.model.stack import Probe, Stack
@@ -100,6 +100,8 @@ def _run(pythons: Pythons, request: HuntOptions) -> Result:
     if session.options.dry_run:
         return dry_run.of_hunt(session, good if first is setup else None, bad)
     notes = ["The two ends hold the same pins."] if good == bad else []
+    if notes and isinstance(setup.bad_state, PackageList) and setup.bad_state.revision:
+        notes.append("For changes that aren't committed, give --bad . instead of a revision.")
     if good is None:
         if isinstance(earlier := _step_back(setup, bad, notes), Result):
             return earlier
@@ -151,7 +153,8 @@ def _conclude(pythons: Pythons, hunted: Hunted, lock: Path | None) -> Result:
 
 def _advice(setup: HuntSetup, outcome: Outcome) -> list[str]:
     command = setup.command({"--build-missing": None}) if setup.unbuilt else ""
-    return list(advice([*(setup.ends.without_wheel | dict(setup.unbuilt))], command, outcome))
+    without_wheel = [*(setup.ends.without_wheel | dict(setup.unbuilt))]
+    return list(advice(without_wheel, command, [*setup.ends.left_out], outcome))
 
 
 def _step_back(setup: HuntSetup, bad: Pins, notes: list[str]) -> Pins | Result:

@@ -35,7 +35,8 @@ class _Labelled(Progress):
         self._progress.say(text)
 
     def trial(self, label: str, outcome: Outcome, cached: bool) -> None:
-        self._progress.trial(f"{label}, on Python {self._python}", outcome, cached)
+        where = f"on Python {self._python}"
+        self._progress.trial(label if where in label else f"{label}, {where}", outcome, cached)
 
 
 def labelled(progress: Progress, python: str | None) -> Progress:

@@ -11,6 +11,7 @@ from knowngood.commands.session import Session
 from knowngood.commands.triggers import Reduced, reduce_trigger
 from knowngood.explain.clues import contents_of, used_by
 from knowngood.failures.reader import installed_files
+from knowngood.inputs.environment import read_environment
 from knowngood.inputs.forms import read_forms
 from knowngood.inputs.known_issues import read_known_issues
 from knowngood.inputs.repro_files import repro_env
@@ -73,11 +74,19 @@ def draft_check_report(
         with session.optional(f"The repro of {failure.probe}"):
             reduced = reduce_trigger(session, failure, usual, run, Path(scratch))
             in_place = run_in_place if existing else None
-            repro = make_repro(session, Subject(reduced, pins, reduced.probe.needs, None, in_place))
+            used = reduced.probe.needs or _from_an_index(session, pins, existing)
+            repro = make_repro(session, Subject(reduced, pins, used, None, in_place))
         report = _report(session, to, reduced, pins, repro)
     report = replace(report, passes_on=passes_on)
     name = PYTHON if passes_on else re.sub(r"\W", "_", failure.probe)
     return write_report(session.folder, name, report)
+
+
+def _from_an_index(session: Session, pins: Pins, existing: Venv | None) -> list[str]:
+    """For any other package, an index may hold a stranger's of the same name."""
+    listed = read_environment(existing.folder).pins if existing else ()
+    located = {pin.name for pin in listed if pin.location}
+    return [n for n in pins if n not in located and not session.catalog.is_direct(n, pins[n])]
 
 
 def _draft(session: Session, culprit: Culprit, notes: Sequence[str]) -> Draft:

@@ -37,7 +37,7 @@ class Subject:
     reduced: Reduced
     fails: Pins
     used: Sequence[str]
-    """The packages that its probe imports."""
+    """The packages that its probe imports, or may import."""
     culprit: Culprit | None = None
     """None for a failed check, whose passing side is the same pins without the trigger."""
     run_in_place: Callable[[str], Outcome] | None = None
@@ -94,7 +94,7 @@ def _unrun(session: Session, subject: Subject) -> Repro | None:
     if (files := repro_files(probe, settings.env)) is None:
         return None
     lines = {name: f"{name}=={version}" for name, version in subject.fails.items()}
-    asked = tuple(lines[name] for name in session.stack.packages if name in lines)
+    asked = tuple(lines[name] for name in session.stack.packages or subject.used if name in lines)
     python, sources = str(session.target.python), _sources(session, subject.fails)
     header = script_header(asked, python, settings.passed, None, sources, list(lines.values()))
     env, cases = repro_env(probe, settings.env), () if failure.runner else failure.lost

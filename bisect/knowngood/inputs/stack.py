@@ -30,7 +30,8 @@ def read_stack(name_or_path: str | None) -> Stack:
     if re.fullmatch(r"[\w-]{1,99}", name) and not (name_or_path and Path(name).is_file()):
         if name not in shipped.stacks():
             raise BadInput(
-                f"{name} is neither a file nor a shipped stack.", suggest(name, shipped.stacks())
+                f"{name} is neither a file nor a shipped stack.",
+                f"{suggest(name, shipped.stacks())} For other packages, write a stack file.",
             )
         path = shipped.CONSTRAINTS / f"{name}.toml"
     else:

@@ -222,7 +222,9 @@ class LocalRunner:
             elif found := isolation.program(probe.command[0], probe.folder, env):
                 command, folder = [found, *probe.command[1:]], probe.folder
             else:
-                return Run(125, void=f"{probe.command[0]} is not in the environment, or on PATH")
+                why = f"{probe.command[0]} is not in the environment, or on PATH"
+                quoted = len(probe.command) == 1 and " " in probe.command[0]
+                return Run(125, void=why + ". Give each word on its own, or use `sh -c`." * quoted)
             started = time.time_ns()
             try:
                 ended = process.run(command, env, folder, spec.timeout, cancel)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from knowngood.model.culprit import Culprit
 from knowngood.model.outcome import Outcome
+from knowngood.model.wording import first_few
 
 _LACKS_A_PACKAGE = re.compile(r"No module named|is not (installed )?in the environment")
 
@@ -31,10 +32,13 @@ def not_as_listed(names: Sequence[str], seen: str) -> str:
     return f"Inconclusive: {which}, and that may be the cause. {seen}".rstrip()
 
 
-def advice(without_wheel: Sequence[str], build: str, outcome: Outcome) -> Iterator[str]:
+def advice(
+    without_wheel: Sequence[str], build: str, left_out: Sequence[str], outcome: Outcome
+) -> Iterator[str]:
     """For an end that doesn't behave as claimed. The likeliest reason is how it was rebuilt.
 
-    `build` is the command that would build what has no wheel, if there is one.
+    `build` is the command that would build what has no wheel, if there is one. `left_out` is what
+    one list requires, and only the other holds.
     """
     if without_wheel:
         yield (
@@ -43,7 +47,12 @@ def advice(without_wheel: Sequence[str], build: str, outcome: Outcome) -> Iterat
             f"--python{', or allow source builds:' if build else '.'}"
         )
         yield from [f"  {build}"] if build else []
-    if _LACKS_A_PACKAGE.search(outcome.error):
+    if left_out and _LACKS_A_PACKAGE.search(outcome.error):
+        yield (
+            f"One list lacks {first_few(left_out, 8)}, which its packages require. The other has "
+            "that, so it was taken as a difference. If it was installed, add it to the list."
+        )
+    elif _LACKS_A_PACKAGE.search(outcome.error):
         yield (
             "A trial holds only its end's pins. Name what else the command needs in a file "
             "given with -r, or your own code's folder with --env PYTHONPATH=FOLDER."

@@ -91,7 +91,8 @@ def _render_finding(finding: Finding, facts: EnvironmentFacts, form: Form | None
     }
     error = re.sub(r" \(\S*[/\\].*", "", finding.lines[-1] if finding.lines else finding.cause)
     title = f"{code(shortened(error, 100))} with {' and '.join(finding.packages)}"
-    return _fill(form, title, f"For {finding.owner}. Search its issues before filing.", parts)
+    first = "Search its issues before filing. If an upgrade fixes this, there is nothing to file."
+    return _fill(form, title, f"For {finding.owner}. {first}", parts)
 
 
 def _fill(form: Form | None, title: str, addressee: str, parts: Mapping[str, Iterable[str]]) -> str:

@@ -57,6 +57,8 @@ class Ends:
         self.catalog = CatalogWithSdists(self._catalog)
         self.without_wheel: dict[str, None] = {}
         """Listed packages whose own release has no wheel for the target."""
+        self.left_out: dict[str, None] = {}
+        """What one list's packages require, and only the other list holds."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -94,8 +96,8 @@ class Ends:
     def note_later_releases(self, pins: Pins, day: datetime) -> None:
         releases = filter(None, (self._catalog.release(*pin) for pin in pins.items()))
         if late := {r.name: r.version for r in releases if not published_by(day, r.uploaded)}:
-            said = f"Not everything could be installed from wheels on {day:%Y-%m-%d}"
-            self._notes.append(f"{said}; {spell(late)} stood in.")
+            said = f"On {day:%Y-%m-%d}, not everything had a wheel for this Python and platform"
+            self._notes.append(f"{said}; at that end, the later {spell(late)} stood in.")
 
     def _on_day(self, wanted: Sequence[object], day: datetime, caps: Sequence[str] = ()) -> Pins:
         """Where a release of that day has no wheel for the target, the next that has one."""
@@ -181,6 +183,7 @@ class Ends:
         # What only the other end holds is a difference between the two, and no gap in the list.
         others = {pin.name for pin in other.pins} if isinstance(other, PackageList) else set()
         if not missing or (not listed.partial and {r.name for r in missing} <= others):
+            self.left_out |= dict.fromkeys(r.name for r in missing)
             return pins
         added = {n: v for n, v in self._fill_gaps(missing, pins).items() if n not in named}
         if added:

@@ -141,7 +141,9 @@ def wrong_ends(verdicts: Verdicts, good_end: Pins, bad_end: Pins) -> HuntAnswer 
     if not good.passed:
         verdicts.confirm_failure(good_end, _GOOD_END_RERUNS)
         why = f"The good end fails: {good.error}"
-        hint = "The bad end passes: are the two swapped?" if bad.passed else "So does the bad end."
+        alike = bad.signature == good.signature
+        fails = "So does the bad end." if alike else f"The bad end fails differently: {bad.error}"
+        hint = "The bad end passes: are the two swapped?" if bad.passed else fails
         return HuntAnswer(Status.GOOD_FAILS, why=why, notes=(hint,))
     if bad.passed:
         verdicts.rerun(bad_end)
