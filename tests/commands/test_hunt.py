@@ -66,7 +66,8 @@ def test_a_date_before_a_dependency_had_a_wheel_gets_a_stated_stand_in(kg, broke
     ends = ("--good", "2024-01-15", "--bad", "2024-07-01", "-r", "requirements.in")
     ran = kg("bisect", *ends, *CHECK)
     assert boundary(ran) == ("lib", "1.1", "2.0")
-    assert "on 2024-01-15; fast 2.0 stood in." in ran.out
+    assert "On 2024-01-15, not everything had a wheel" in ran.out
+    assert "at that end, the later fast 2.0 stood in." in ran.out
 
 
 @pytest.mark.parametrize("bad", ["2024-07-01", "lib==2.0"])
