@@ -161,3 +161,33 @@ def test_with_narrows_in_place_or_adds_last():
 def test_with_refuses(text):
     with pytest.raises(BadInput, match="--with"):
         narrow(parse(STACK), [text])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.in", "flask\nrequests>=2\n"),
+        ("requirements.txt", "flask==2.2.2\n"),
+        ("uv.lock", 'version = 1\n[[package]]\nname = "flask"\n' + "#" * MAX_BYTES),
+        ("pylock.toml", 'lock-version = "1.0"\n[[packages]]\nname = "flask"\n'),
+        ("pyproject.toml", '[project]\nname = "app"\n'),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_a_package_list_given_as_the_stack_is_sent_to_its_flag(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(BadInput, match="is not a stack file") as refusal:
+        read_stack(str(tmp_path / name))
+    assert "check --constraints" in refusal.value.next_step
+
+
+def test_a_folder_given_as_the_stack_is_sent_to_its_flag(tmp_path):
+    with pytest.raises(BadInput, match="is a folder") as refusal:
+        read_stack(str(tmp_path))
+    assert "check --environment" in refusal.value.next_step
+
+
+@pytest.mark.parametrize("start", ['[packages]\napp = "*"', 'packages = { app = "*" }'])
+def test_a_stack_file_may_have_the_name_of_a_package_list(tmp_path, start):
+    (tmp_path / "stack.txt").write_text(f'{start}\n[[probes]]\nname = "p"\ncommand = "true"\n')
+    assert list(read_stack(str(tmp_path / "stack.txt")).packages) == ["app"]

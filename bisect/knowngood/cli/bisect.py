@@ -45,7 +45,7 @@ def add_arguments(parser: Parser) -> None:
     flag("--good-python", metavar="3.10", help="the good end's Python, where it differs")
     flag("--bad", metavar="STATE", help="where it fails")
     flag("-r", dest="requirements", metavar="FILE", type=Path, help="what you asked to install")
-    flag("--apply", action="store_true", help="write the fix into the bad end's own lock")
+    flag("--apply", action="store_true", help="write the fix into your lock or requirements")
     flag("--metric", metavar="time|REGEX", help="bisect the time, or a number in the output")
 
     flag = parser.add_argument_group("from the release to the commit").add_argument

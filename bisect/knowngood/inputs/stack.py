@@ -23,6 +23,8 @@ from knowngood.model.stack import Stack
 
 MAX_BYTES = 2**20
 _PACKAGE_KEY = re.compile(r"([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)\s*(?:\[([\w\s,.-]*)\])?", re.ASCII)
+_PACKAGE_LIST = re.compile(r".*\.(?:txt|in|lock)|pyproject\.toml|pylock\.(?:.+\.)?toml")
+_PACKAGES_KEY = re.compile(r"""^[ \t]*\[?[ \t]*["']?packages\b""", re.MULTILINE)
 
 
 def read_stack(name_or_path: str | None) -> Stack:
@@ -36,6 +38,21 @@ def read_stack(name_or_path: str | None) -> Stack:
         path = shipped.CONSTRAINTS / f"{name}.toml"
     else:
         path = Path(name)
+    if os.path.isdir(path):
+        raise BadInput(
+            f"{name} is a folder, not a stack file.",
+            "To probe an environment, use `check --environment DIR`. "
+            "To find what broke a project, use `bisect --bad DIR -- COMMAND`.",
+        )
+    # A project's lock can be larger than any stack file.
+    listing = _PACKAGE_LIST.fullmatch(path.name)
+    if listing and not _PACKAGES_KEY.search(read_text(path)):
+        raise BadInput(
+            f"{name} is not a stack file: it has no [packages] table.",
+            "To run a command on a package list, use `check --constraints FILE -- COMMAND`. "
+            "To find what broke it, use `bisect --bad FILE -- COMMAND`, "
+            "or `--bad DATE -r FILE` if it pins no versions.",
+        )
     return parse_stack(read_text(path, MAX_BYTES), name, path.absolute().parent)
 
 

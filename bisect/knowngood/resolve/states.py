@@ -139,7 +139,7 @@ class Ends:
         if not self._asked:
             raise BadInput(
                 "A date says when, but not what was installed.",
-                "Add -r FILE, with the requirements to resolve on that day.",
+                "Add -r FILE, with at least one requirement to resolve on that day.",
             )
         try:
             pins = self._on_day(self._asked, day)
